@@ -1,0 +1,1 @@
+"""Subgoal discovery for Stable-Baselines3."""

@@ -1,0 +1,1 @@
+"""Environments registered under the ``sb3_subgoals/`` namespace."""
