@@ -1,0 +1,30 @@
+"""Checks of users' options."""
+
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+
+
+def check_count(name: str, value: object, low: int = 1, high: int | None = None) -> int:
+    """Return ``value`` as an int from ``low`` to ``high``. A whole float, such as ``1e6``, counts."""
+    whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
+    if whole and not isinstance(value, bool):
+        count = int(value)  # type: ignore[call-overload]
+        if count >= low and (high is None or count <= high):
+            return count
+    span = f"at least {low}" if high is None else f"from {low} to {high:,}"
+    raise ValueError(f"{name} must be a whole number, {span}; got {value!r}")
+
+
+def check_size(name: str, value: object) -> float:
+    """Return ``value`` as a finite float of 0 or more. ``False`` is 0."""
+    if isinstance(value, Real) and value is not True and 0 <= float(value) < math.inf:
+        return float(value)
+    raise ValueError(f"{name} must be a number, 0 or more; got {value!r}")
+
+
+def check_choice(name: str, value: object, choices: Collection[str]) -> str:
+    """Return ``value`` if it is one of ``choices``."""
+    if isinstance(value, str) and value in choices:
+        return value
+    raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}")
