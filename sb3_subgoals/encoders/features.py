@@ -1,0 +1,168 @@
+"""One part of an observation as a row of numbers, with the grid that first divides them into states."""
+
+import math
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from sb3_subgoals.encoders.batches import cast
+from sb3_subgoals.encoders.hashing import stable_key
+from sb3_subgoals.jit import kernel
+
+MIN_IMAGE_SIDE = 32
+IMAGE_BLOCKS = 14
+GREY_LEVELS = 8
+PROJECTED_COLUMNS = 8
+FIRST_GRID_CELLS = 1024
+
+
+class Features(ABC):
+    """``grid`` has shape (2, columns): each column's origin and cells per unit, where 0 means exact."""
+
+    grid: np.ndarray
+    resizable = True  # whether the encoder may change the grid
+    comparable = False  # whether all columns share one unit, and so one cell size
+
+    @abstractmethod
+    def __call__(self, batch: Any) -> np.ndarray:
+        """A C-contiguous array of shape (rows, columns)."""
+
+
+class Symbols(Features):
+    """Text and other values without a shape, by their hashes."""
+
+    resizable = False
+
+    def __init__(self) -> None:
+        self.grid = np.zeros((2, 1))
+
+    def __call__(self, batch: Any) -> np.ndarray:
+        return np.array([[stable_key(value)] for value in batch], np.int64)
+
+
+class Numbers(Features):
+    """An array's own values: integers exactly, floats on a grid within their bounds."""
+
+    def __init__(self, space: spaces.Space, exact: bool = False) -> None:
+        assert space.shape is not None
+        self.space, self.columns = space, math.prod(space.shape)
+        self.resizable = not isinstance(space, spaces.Discrete)
+        self.grid = np.zeros((2, self.columns))
+        if isinstance(space, spaces.Box) and space.dtype.kind == "f" and not exact:
+            low, high = space.low.ravel().astype(float), space.high.ravel().astype(float)
+            bounded = (low > -1e6) & (high < 1e6) & (low < high)
+            low, high = np.where(bounded, low, -2.0), np.where(bounded, high, 2.0)
+            cells = min(max(round(FIRST_GRID_CELLS ** (1 / max(self.columns, 1))), 3), 64)
+            self.grid = np.array([low, cells / (high - low)])
+
+    def __call__(self, batch: Any) -> np.ndarray:
+        values = np.asarray(batch)
+        if values.dtype != self.space.dtype:
+            values = cast(values, self.space)
+        if values.size != len(values) * self.columns:
+            raise ValueError(f"An observation has shape {values.shape[1:]}, but its space has {self.space.shape}.")
+        if values.dtype == np.float16:  # numba has no half floats
+            values = values.astype(np.float32)
+        return np.ascontiguousarray(values).reshape(len(values), self.columns)
+
+
+class Image(Features):
+    """The mean of each colour in 14 by 14 blocks of the newest frame."""
+
+    comparable = True
+
+    def __init__(self, space: spaces.Space) -> None:
+        layout = image_layout(space)
+        if layout is None or not isinstance(space, spaces.Box):
+            raise ValueError(f"The image encoder needs a Box with two sides of {MIN_IMAGE_SIDE} or more; got {space}")
+        self.numbers, (self.shape, self.axes) = Numbers(space), layout
+        channels = self.shape[self.axes[3] - 1]
+        # Channels that are not colours are a stack of grey frames.
+        self.colours = 3 if channels % 3 == 0 else 1
+        low, high = float(space.low.min()), float(space.high.max())
+        low, high = (low, high) if 0 < high - low < 1e6 else (0.0, 1.0)
+        self.grid = np.tile([[low], [GREY_LEVELS / (high - low)]], IMAGE_BLOCKS**2 * self.colours)
+
+    def __call__(self, batch: Any) -> np.ndarray:
+        frames = self.frames(batch)
+        return _block_means(np.ascontiguousarray(frames).reshape(*frames.shape[:2], -1), self.colours)
+
+    def frames(self, batch: Any) -> np.ndarray:
+        """The newest frames, with shape (rows, height, width, colours)."""
+        values = self.numbers(batch)
+        return values.reshape(len(values), -1, *self.shape)[:, -1].transpose(self.axes)[..., -self.colours :]
+
+
+class RandomProjection(Features):
+    """The paper's random projection (section 3.2), on a grid so that it gives discrete states."""
+
+    comparable = True
+
+    def __init__(self, space: spaces.Space) -> None:
+        self.numbers = Numbers(space)
+        origin, density = self.numbers.grid
+        if isinstance(space, spaces.Box) and not density.any():
+            density = 4 / np.maximum(space.high.ravel().astype(float) - space.low.ravel(), 1).clip(max=256)
+        scale = np.where(density > 0, density, 1.0) / math.sqrt(len(origin))
+        # numpy promises that the legacy generator's stream never changes, so saved keys stay valid.
+        random = np.random.RandomState(0)
+        self.matrix = random.standard_normal((PROJECTED_COLUMNS, len(origin))) * scale
+        self.grid = np.array([random.random(PROJECTED_COLUMNS), np.ones(PROJECTED_COLUMNS)])
+
+    def __call__(self, batch: Any) -> np.ndarray:
+        return _project(self.numbers(batch), self.matrix)
+
+
+def image_layout(space: spaces.Space) -> tuple[tuple[int, ...], tuple[int, ...]] | None:
+    """One frame's 3-D shape, and the axes that put a batch of them in (row, y, x, channel) order. None if no image."""
+    if not isinstance(space, spaces.Box) or len(space.shape) < 2:
+        return None
+    shape = (*space.shape, 1)[-3:] if len(space.shape) == 2 else space.shape[-3:]
+    if min(shape[:2]) >= MIN_IMAGE_SIDE and shape[2] <= shape[0]:
+        return shape, (0, 1, 2, 3)
+    return (shape, (0, 2, 3, 1)) if min(shape[1:]) >= MIN_IMAGE_SIDE else None
+
+
+def is_picture(space: spaces.Space) -> bool:
+    """Whether a space looks like pixels. A large grid of small integers is symbols, where every cell matters."""
+    if image_layout(space) is None or not isinstance(space, spaces.Box):
+        return False
+    return space.dtype.kind == "f" or space.high.max() >= 255
+
+
+@kernel
+def _block_means(frames: np.ndarray, colours: int) -> np.ndarray:
+    """``frames`` has shape (rows, height, width * colours)."""
+    height, width = frames.shape[1], frames.shape[2] // colours
+    means = np.zeros((len(frames), IMAGE_BLOCKS, IMAGE_BLOCKS, colours))
+    band = np.empty(frames.shape[2], np.float32)
+    for row in range(len(frames)):
+        for down in range(IMAGE_BLOCKS):
+            top, bottom = down * height // IMAGE_BLOCKS, (down + 1) * height // IMAGE_BLOCKS
+            band.fill(0)
+            for y in range(top, bottom):
+                for x in range(len(band)):
+                    band[x] += frames[row, y, x]
+            for across in range(IMAGE_BLOCKS):
+                left, right = across * width // IMAGE_BLOCKS, (across + 1) * width // IMAGE_BLOCKS
+                for colour in range(colours):
+                    total = 0.0
+                    for x in range(left, right):
+                        total += band[x * colours + colour]
+                    means[row, down, across, colour] = total / ((bottom - top) * (right - left))
+    return means.reshape(len(frames), IMAGE_BLOCKS**2 * colours)
+
+
+@kernel
+def _project(values: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    # BLAS would order the sums by batch size, and one state would then have several keys.
+    projected = np.zeros((len(values), len(matrix)))
+    for row in range(len(values)):
+        for column in range(len(matrix)):
+            total = 0.0
+            for entry in range(values.shape[1]):
+                total += values[row, entry] * matrix[column, entry]
+            projected[row, column] = total
+    return projected

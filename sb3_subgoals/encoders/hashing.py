@@ -1,0 +1,81 @@
+"""Hashes that are the same in every process, which Python's ``hash`` is not."""
+
+import math
+from enum import Enum
+from typing import Any
+
+import numpy as np
+import xxhash
+
+from sb3_subgoals.encoders.batches import not_finite
+from sb3_subgoals.jit import kernel
+
+
+def stable_key(value: Any) -> int:
+    """An int64 key for a hashable value or an array. Equal values get equal keys, and an integer is its own key.
+
+    >>> stable_key(5), stable_key((1, -0.0)) == stable_key((1.0, 0))
+    (5, True)
+    """
+    value = _canonical(value)
+    if type(value) is int and -(2**63) <= value < 2**63:
+        return value
+    return int.from_bytes(xxhash.xxh3_64_digest(ascii(value).encode()), signed=True)
+
+
+def _canonical(value: Any) -> Any:
+    """``value`` as nested lists of builtins, whose text does not vary."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, int):
+        return int(value)
+    if isinstance(value, float):
+        if not math.isfinite(value):
+            raise not_finite()
+        return int(value) if value.is_integer() else value
+    if value is None or isinstance(value, str | bytes):
+        return value
+    if isinstance(value, tuple | list):
+        return [_canonical(item) for item in value]
+    if isinstance(value, frozenset | set | dict):
+        return sorted(ascii(_canonical(item)) for item in (value.items() if isinstance(value, dict) else value))
+    if isinstance(value, Enum):
+        return [type(value).__name__, value.name]
+    if type(value).__eq__ is object.__eq__:
+        raise TypeError(
+            f"The encoder returned a {type(value).__name__}, which is only equal to itself and so cannot name a state. "
+            "Return numbers, strings, tuples or frozen dataclasses."
+        )
+    return [type(value).__name__, _canonical(value.__getstate__() or repr(value))]
+
+
+@kernel
+def fold_cells(keys: np.ndarray, values: np.ndarray, grid: np.ndarray, keep_whole: bool) -> bool:
+    """Mix the grid cell of each row of ``values`` into ``keys``. Returns whether every value was finite.
+
+    :param grid: Shape (2, columns): each column's origin, and its cells per unit. 0 cells per unit means exact.
+    :param keep_whole: Take a row of whole numbers exactly, whatever the grid: it is symbols cast to float.
+    """
+    number = np.empty(1)
+    bits = number.view(np.uint64)
+    for row in range(len(values)):
+        whole, finite = keep_whole, True
+        for column in range(values.shape[1]):
+            value = np.float64(values[row, column])
+            whole &= value == np.floor(value)
+            finite &= value - value == 0
+        if not finite:
+            return False
+        key = np.uint64(keys[row]) + np.uint64(whole) + np.uint64(0x9E3779B97F4A7C15)
+        for column in range(values.shape[1]):
+            value = np.float64(values[row, column])
+            if not whole and grid[1, column]:
+                number[0] = np.floor((value - grid[0, column]) * grid[1, column]) + 0.0
+            else:
+                number[0] = value + 0.0  # turns -0.0 into 0.0
+                if abs(value) >= 2.0**53:  # an integer this large loses its low bits as a float
+                    key += np.uint64(np.int64(values[row, column] % 4096))
+            key = (key ^ bits[0] ^ (bits[0] >> np.uint64(32))) * np.uint64(0xBF58476D1CE4E5B9)
+            key ^= key >> np.uint64(29)
+        keys[row] = np.int64(key)
+    return True
