@@ -1,0 +1,54 @@
+"""The options of both wrappers."""
+
+from dataclasses import dataclass
+
+from sb3_subgoals.checks import check_choice, check_count, check_size
+from sb3_subgoals.encoders.choice import EncoderOption
+from sb3_subgoals.graph.memory import MAX_STATES
+
+# What each scheme gives the options that are left at None.
+SCHEMES = {
+    "default": {"score": "separation", "visit_bonus": 0.005, "exploration_bonus": 0.005, "subgoal_bonus": 0.01},
+    "paper": {"score": "heterogeneity", "visit_bonus": 0.0, "exploration_bonus": 0.02, "subgoal_bonus": 0.05},
+}
+BONUSES = ("visit_bonus", "exploration_bonus", "subgoal_bonus")
+
+
+@dataclass(kw_only=True)
+class Options:
+    """Bonuses are in units of the task's typical reward, and 0 switches one off.
+
+    :param encoder: A name from ``ENCODERS``, or a function from an observation to something hashable.
+    :param scheme: ``"paper"`` takes the paper literally: its score, and bonuses that are not scaled, capped or faded.
+    :param visit_bonus: For the first visit to a state in an episode.
+    :param exploration_bonus: Per unit of change in a state's h_1 at the last rebuild, for the next visit to it.
+    :param subgoal_bonus: For the first visit to a subgoal in an episode.
+    :param score: What subgoals are peaks of. This, ``n``, ``combine`` and ``k`` are as in ``find_subgoals``.
+    :param rebuild_freq: Timesteps between rebuilds of the scores and subgoals, summed over all envs.
+    :param max_states: The memory's cap.
+    :param evaluation: Pay no bonus and leave the memory alone.
+    """
+
+    encoder: EncoderOption = "auto"
+    scheme: str = "default"
+    visit_bonus: float | None = None
+    exploration_bonus: float | None = None
+    subgoal_bonus: float | None = None
+    score: str | None = None
+    n: int | list[int] = 3
+    combine: str | list[float] = "mean"
+    k: int | None = None
+    rebuild_freq: int = 2048
+    max_states: int = MAX_STATES
+    evaluation: bool = False
+
+    def __post_init__(self) -> None:
+        for name, value in SCHEMES[check_choice("scheme", self.scheme, SCHEMES)].items():
+            if getattr(self, name) is None:
+                setattr(self, name, value)
+        for name in BONUSES:
+            setattr(self, name, check_size(name, getattr(self, name)))
+        self.rebuild_freq = check_count("rebuild_freq", self.rebuild_freq)
+        self.k = None if self.k is None else check_count("k", self.k, low=0)
+        if not isinstance(self.evaluation, bool):
+            raise ValueError(f"evaluation must be True or False; got {self.evaluation!r}")

@@ -1,0 +1,50 @@
+"""What a task's own rewards say: how large they are, which of them mean success, and when help should end."""
+
+import math
+from dataclasses import dataclass
+
+# Help is whole until this many episodes have succeeded, and gone at twice as many.
+FADE_AFTER = 200
+
+
+@dataclass
+class TaskRewards:
+    """Running totals over every step of a run."""
+
+    steps: int = 0
+    gains: int = 0
+    gain_total: float = 0.0
+    costs: int = 0
+    cost_total: float = 0.0
+    successes: int = 0
+
+    def observe(self, reward: float, terminated: bool) -> bool:
+        """Count one step, and say whether it achieved something.
+
+        A positive reward does. Where nearly every step has a cost, so does a free step, or an end that costs no more.
+        """
+        if not math.isfinite(reward):
+            raise ValueError(f"The env returned a reward of {reward}.")
+        self.steps += 1
+        if reward > 0:
+            self.gains += 1
+            self.gain_total += reward
+            return True
+        if reward < 0:
+            self.costs += 1
+            self.cost_total -= reward
+            if not terminated or -reward > 2 * self.cost_total / self.costs:
+                return False
+        return self.costs > 0.9 * self.steps
+
+    @property
+    def scale(self) -> float:
+        """The mean positive reward; until there is one, the mean cost; until there is one of those, 1."""
+        if self.gains:
+            return self.gain_total / self.gains
+        return self.cost_total / self.costs if self.costs else 1.0
+
+    @property
+    def strength(self) -> float:
+        """The share of help still given. It only falls, so the final policy answers to the task alone."""
+        return min(max(2 - self.successes / FADE_AFTER, 0.0), 1.0)

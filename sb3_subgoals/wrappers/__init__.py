@@ -1,0 +1,1 @@
+"""Thin Gymnasium and VecEnv adapters over the shaper."""

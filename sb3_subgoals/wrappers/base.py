@@ -1,0 +1,105 @@
+"""What the two wrappers have in common: access to the shaper's results, and its save file."""
+
+import dataclasses
+from typing import Any, Self
+
+import numpy as np
+from gymnasium import spaces
+
+from sb3_subgoals.encoders import Encoder
+from sb3_subgoals.encoders.batches import describe
+from sb3_subgoals.graph.memory import NeighbourMemory
+from sb3_subgoals.options import Options
+from sb3_subgoals.rewards import TaskRewards
+from sb3_subgoals.saving import Arrays, FilePath, SaveFileError, blame_file, read_file, write_file
+from sb3_subgoals.shaping import Shaper
+
+FILE_KIND = "subgoal wrapper"
+
+
+class ShaperAccess:
+    """The methods of both wrappers. ``attachments`` holds named groups of arrays that are saved along with them."""
+
+    shaper: Shaper
+    attachments: dict[str, Arrays]
+
+    @property
+    def memory(self) -> NeighbourMemory:
+        """Every transition so far."""
+        return self.shaper.discovery.memory
+
+    @property
+    def subgoals(self) -> np.ndarray:
+        """The keys of the subgoals as of the last rebuild, best first."""
+        return self.shaper.discovery.subgoals
+
+    @property
+    def frames(self) -> dict[int, np.ndarray]:
+        """For an image env: a frame of each of the 24 best subgoals that has been visited since it was found."""
+        return self.shaper.discovery.frames
+
+    @property
+    def encoder(self) -> Encoder:
+        """``encoder.key(observation)`` is an observation's key in ``memory``."""
+        return self.shaper.encoder
+
+    def rebuild(self) -> None:
+        """Bring the subgoals up to date now, without waiting for the schedule."""
+        self.shaper.rebuild()
+
+    def set_evaluation(self, evaluation: bool = True) -> None:
+        """In evaluation mode there is no bonus, and the memory is left alone."""
+        self.shaper.options.evaluation = bool(evaluation)
+        self.shaper.lose_track()
+
+    def save(self, path: FilePath) -> None:
+        """Write the options, encoder, memory, subgoals and unpaid bonuses to one file, atomically."""
+        shaper = self.shaper
+        options = {field.name: getattr(shaper.options, field.name) for field in dataclasses.fields(Options)}
+        options["encoder"] = None if callable(options["encoder"]) else options["encoder"]
+        del options["evaluation"]
+        header = {
+            "space": describe(self.encoder.space),
+            "options": {name: np.asarray(value).tolist() for name, value in options.items()},
+            "rewards": dataclasses.asdict(shaper.rewards),
+            "steps_since_rebuild": shaper.steps_since_rebuild,
+        }
+        groups = {"discovery": shaper.discovery.to_arrays(), "encoder": self.encoder.to_arrays()}
+        write_file(path, FILE_KIND, header, {**self.attachments, **groups})
+
+    @classmethod
+    def load(cls, path: FilePath, env: Any, **options: Any) -> Self:
+        """A new wrapper around ``env`` that carries on from a saved one. Either wrapper can load the other's file.
+
+        :param options: Replace saved options. A function given as ``encoder`` is not saved, so give it again.
+        """
+        header, groups = read_file(path, FILE_KIND)
+        with blame_file(path):
+            saved = header["options"]
+            n_states = len(np.union1d(groups["discovery"]["keys"], groups["discovery"]["next_keys"]))
+            Options(**saved)
+        if saved["encoder"] is None and not callable(options.get("encoder")):
+            raise SaveFileError(f"{path} was saved with a function as its encoder. Pass it to load as encoder=.")
+        if saved["encoder"] is not None and options.get("encoder", saved["encoder"]) != saved["encoder"]:
+            raise SaveFileError(f"{path} holds keys from the {saved['encoder']!r} encoder, which cannot be replaced.")
+
+        wrapper = cls(env, **saved | options)  # type: ignore[call-arg]
+        shaper = wrapper.shaper
+        if shaper.options.encoder != saved["encoder"] and saved["encoder"] is not None:
+            raise SaveFileError(f"{path} holds keys from observations, but this env has a StateKey wrapper.")
+        if wrapper.memory.max_states < n_states:
+            raise SaveFileError(f"{path} holds {n_states:,} states, more than max_states allows.")
+        with blame_file(path):
+            _check_space(path, header["space"], shaper.encoder.space)
+            shaper.encoder.restore(groups.pop("encoder", {}))
+            shaper.discovery.restore(groups.pop("discovery"))
+            shaper.rewards = TaskRewards(**header["rewards"])
+            shaper.steps_since_rebuild = int(header["steps_since_rebuild"])
+        wrapper.attachments.update(groups)
+        return wrapper
+
+
+def _check_space(path: FilePath, saved: list[str], space: spaces.Space) -> None:
+    if saved != describe(space):
+        then, now = ", ".join(saved), ", ".join(describe(space))
+        raise SaveFileError(f"{path} was saved for the observation space {then}, but this env has {now}.")

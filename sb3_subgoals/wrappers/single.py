@@ -1,0 +1,77 @@
+"""The Gymnasium wrapper."""
+
+from typing import Any
+
+import gymnasium as gym
+
+from sb3_subgoals.encoders import StateKey
+from sb3_subgoals.encoders.batches import batch_of
+from sb3_subgoals.options import Options
+from sb3_subgoals.shaping import Shaper, report_no_bonus
+from sb3_subgoals.wrappers import stack
+from sb3_subgoals.wrappers.base import ShaperAccess
+
+
+class SubgoalReward(ShaperAccess, gym.Wrapper, gym.utils.RecordConstructorArgs):
+    """Finds subgoals in one env's transitions, and adds bonuses to its reward. It needs no SB3 learner.
+
+    >>> env = SubgoalReward(gym.make("sb3_subgoals/FourRooms-v0"))
+    >>> _ = env.reset(seed=0)
+    >>> _, reward, _, _, info = env.step(1)
+    >>> info["task_reward"], reward > 0, env.memory.keys.tolist()
+    (0.0, True, [17, 18])
+
+    :param options: See ``Options``.
+    """
+
+    def __init__(self, env: gym.Env, **options: Any) -> None:
+        stack.refuse_vector_env(env)
+        if not isinstance(env, gym.Env):
+            raise TypeError(
+                f"SubgoalReward wraps a gymnasium.Env; got {type(env).__name__}. For a VecEnv, use VecSubgoalReward."
+            )
+        gym.utils.RecordConstructorArgs.__init__(self, _disable_deepcopy=True, **options)
+        gym.Wrapper.__init__(self, env)
+
+        def is_wrapped(kind: type[gym.Wrapper]) -> bool:
+            return any(isinstance(layer, kind) for layer in stack.layers(env))
+
+        stack.check_inner_layers(is_wrapped, SubgoalReward)
+        settings = Options(**options)
+        if settings.encoder == "auto" and is_wrapped(StateKey):
+            settings.encoder = "info"
+        stacked = is_wrapped(gym.wrappers.FrameStackObservation)
+        self.shaper = Shaper(env.observation_space, env.action_space, 1, settings, stacked=stacked)
+        self.attachments = {}
+        self._lives = stack.Lives(1) if env.has_wrapper_attr("was_real_done") else None
+        self._same_game = False
+        self._outer_monitors: list[Any] = []
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        self._outer_monitors = stack.outer_monitors(self) or self._outer_monitors
+        self.shaper.lose_track()
+        observation, info = self.env.reset(seed=seed, options=options)
+        if not self.shaper.options.evaluation:
+            self.shaper.begin(0, self.encoder.key(observation, info), same_game=self._same_game)
+        self._same_game = False
+        return observation, info
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        observation, raw_reward, terminated, truncated, info = self.env.step(action)
+        task_reward, info = float(raw_reward), dict(info)
+        if self.shaper.options.evaluation:
+            report_no_bonus([task_reward], [info])
+            return observation, task_reward, terminated, truncated, info
+
+        try:
+            keys = self.shaper.encode(batch_of(self.observation_space, observation), [info])
+            (reward,) = self.shaper.step([action], keys, [task_reward], [terminated], [info])
+        except BaseException:
+            self.shaper.lose_track()
+            raise
+        self._same_game = self._lives is not None and self._lives.game_goes_on(0, terminated, info)
+        if (terminated or truncated) and not self._same_game:
+            self.shaper.finish(0)
+        for monitor in self._outer_monitors:
+            stack.hide_bonus(monitor, 0, reward - task_reward)
+        return observation, reward, terminated, truncated, info

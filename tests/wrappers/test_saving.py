@@ -1,0 +1,116 @@
+import json
+import pickle
+
+import numpy as np
+import pytest
+from stable_baselines3.common.env_util import make_vec_env
+
+from sb3_subgoals import SubgoalReward, VecSubgoalReward
+from sb3_subgoals.saving import SaveFileError
+from tests.support import DOORS, roaming, wander
+
+
+@pytest.fixture
+def saved(tmp_path):
+    env = VecSubgoalReward(roaming(), rebuild_freq=400)
+    wander(env, 250)
+    env.save(tmp_path / "saved.npz")
+    return env, tmp_path / "saved.npz"
+
+
+@pytest.mark.parametrize(
+    ("make", "options", "steps"),
+    [
+        (roaming, {}, 700),
+        (roaming, {"scheme": "paper", "max_states": 100}, 700),
+        (lambda: make_vec_env("MountainCar-v0", 4), {}, 300),  # before the encoder corrects itself
+        (lambda: make_vec_env("Pendulum-v1", 4), {"encoder": "projection"}, 700),
+    ],
+)
+def test_a_resumed_run_has_the_same_memory_subgoals_and_bonuses(tmp_path, make, options, steps):
+    env = VecSubgoalReward(make(), rebuild_freq=500, exploration_bonus=0.01, subgoal_bonus=0.01, **options)
+    wander(env, steps)
+    env.save(tmp_path / "run")
+    resumed = VecSubgoalReward.load(tmp_path / "run", make())
+    for _ in range(2):
+        assert np.array_equal(resumed.memory.states, env.memory.states)
+        assert np.array_equal(resumed.memory.edges, env.memory.edges)
+        assert np.array_equal(resumed.subgoals, env.subgoals) and resumed.memory.dropped == env.memory.dropped
+        assert np.array_equal(wander(resumed, 400, seed=1)[0], wander(env, 400, seed=1)[0])
+
+
+def test_either_wrapper_loads_the_file(saved):
+    env, path = saved
+    single = SubgoalReward.load(path, roaming(1).envs[0], evaluation=True)
+    assert np.array_equal(single.memory.keys, env.memory.keys) and single.shaper.options.evaluation
+
+
+def test_damage_is_an_error_or_harmless(saved):
+    env, path = saved
+    whole, rng, errors = path.read_bytes(), np.random.default_rng(0), 0
+    for trial in range(150):
+        data, place = bytearray(whole), rng.integers(len(whole))
+        data[place] ^= 1 << rng.integers(8)
+        path.write_bytes(data if trial % 3 else whole[:place])
+        try:
+            loaded = VecSubgoalReward.load(path, env.venv)
+        except SaveFileError as error:
+            errors += str(path) in str(error)
+        else:
+            assert np.array_equal(loaded.memory.edges, env.memory.edges)
+    assert errors > 120
+
+
+class Trap:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return self.path.touch, ()
+
+
+def test_loading_runs_no_pickled_code(tmp_path):
+    trap = Trap(tmp_path / "ran")
+    (tmp_path / "pickled").write_bytes(pickle.dumps(trap))
+    np.savez(tmp_path / "inside.npz", header=np.array(trap, object))
+    for name in "pickled", "inside.npz":
+        with pytest.raises(SaveFileError, match="not an sb3_subgoals save file"):
+            VecSubgoalReward.load(tmp_path / name, roaming())
+    assert not trap.path.exists()
+
+
+def test_a_file_that_does_not_fit_is_named(saved):
+    _, path = saved
+    with pytest.raises(SaveFileError, match=r"Discrete\(256.*this env has Box"):
+        VecSubgoalReward.load(path, make_vec_env("CartPole-v1"))
+    with pytest.raises(SaveFileError, match="max_states"):
+        VecSubgoalReward.load(path, roaming(), max_states=5)
+    with pytest.raises(SaveFileError, match="cannot be replaced"):
+        VecSubgoalReward.load(path, roaming(), encoder=str)
+    arrays = dict(np.load(path))
+    np.savez(path, **arrays | {"header": json.dumps(json.loads(arrays["header"].item()) | {"version": 99})})
+    with pytest.raises(SaveFileError, match="version 99"):
+        VecSubgoalReward.load(path, roaming())
+
+
+def test_a_function_encoder_must_be_given_again(tmp_path):
+    env = VecSubgoalReward(roaming(), encoder=int)
+    wander(env, 2048)
+    env.save(tmp_path / "run")
+    with pytest.raises(SaveFileError, match="encoder="):
+        VecSubgoalReward.load(tmp_path / "run", roaming())
+    assert set(VecSubgoalReward.load(tmp_path / "run", roaming(), encoder=int).subgoals) == DOORS
+
+
+def test_a_failed_save_keeps_the_old_file(saved, monkeypatch):
+    env, path = saved
+    before = path.read_bytes()
+
+    def fill_disk(file, **arrays):
+        file.write(b"half")
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr(np, "savez", fill_disk)
+    with pytest.raises(OSError, match="No space"):
+        env.save(path)
+    assert path.read_bytes() == before and list(path.parent.iterdir()) == [path]
