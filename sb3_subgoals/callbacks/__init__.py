@@ -1,0 +1,1 @@
+"""The SB3 callback and its parts."""

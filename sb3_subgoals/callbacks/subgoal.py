@@ -1,0 +1,89 @@
+"""The one callback that users pass to ``learn``."""
+
+from pathlib import Path
+
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
+
+from sb3_subgoals.callbacks.replay import BonusLedger
+from sb3_subgoals.callbacks.report import record_figure, record_numbers
+from sb3_subgoals.callbacks.setup import check_learner, find_wrapper
+from sb3_subgoals.checks import check_count
+from sb3_subgoals.saving import FilePath
+
+
+class SubgoalCallback(BaseCallback):
+    """Ties a subgoal wrapper to a learner. It finds the wrapper by itself. Frequencies are in timesteps over all envs.
+
+    :param rebuild_freq: How often to rebuild the subgoals; by default, the wrapper's own setting.
+    :param save_freq: How often to write a checkpoint; by default, never. It needs ``save_path``.
+    :param save_path: The folder for ``model_<steps>.zip``, ``vecnormalize_<steps>.pkl`` and ``subgoals_<steps>.npz``.
+    """
+
+    def __init__(
+        self,
+        *,
+        rebuild_freq: int | None = None,
+        save_freq: int | None = None,
+        save_path: FilePath | None = None,
+        verbose: int = 0,
+    ) -> None:
+        super().__init__(verbose)
+        if (save_freq is None) != (save_path is None):
+            raise ValueError("Checkpoints need both save_freq and save_path.")
+        self.rebuild_freq = None if rebuild_freq is None else check_count("rebuild_freq", rebuild_freq)
+        self.save_freq = None if save_freq is None else check_count("save_freq", save_freq)
+        self.save_path = Path(save_path or "")
+
+    def _init_callback(self) -> None:
+        check_learner(self.model)
+        self.wrapper = find_wrapper(self.training_env)
+        shaper = self.wrapper.shaper
+        if self.rebuild_freq:
+            shaper.options.rebuild_freq = self.rebuild_freq
+        if self.save_freq:
+            self.save_path.mkdir(parents=True, exist_ok=True)
+        buffer = self.model.replay_buffer if isinstance(self.model, OffPolicyAlgorithm) else None
+        self._ledger = None if buffer is None else BonusLedger(buffer, shaper)
+        self._rebuilds = shaper.rebuilds
+        self._next_figure = 0
+
+    def _on_step(self) -> bool:
+        shaper = self.wrapper.shaper
+        if shaper.options.evaluation:
+            return True
+        if shaper.rebuilds != self._rebuilds:
+            self._rebuilds = shaper.rebuilds
+            self._after_rebuild()
+        if self._ledger:
+            self._ledger.note(self.locals["infos"])
+            if self.locals["dones"].any():  # off-policy learners write their log at the end of an episode
+                record_numbers(self.logger, self.wrapper)
+        if self.save_freq and self.num_timesteps % self.save_freq < self.model.n_envs:
+            self._checkpoint()
+        return True
+
+    def _on_rollout_end(self) -> None:
+        if not self._ledger:
+            record_numbers(self.logger, self.wrapper)
+
+    def _on_training_end(self) -> None:
+        if not self.wrapper.shaper.options.evaluation and self.wrapper.shaper.steps_since_rebuild:
+            self.wrapper.rebuild()
+
+    def _after_rebuild(self) -> None:
+        if self._ledger:
+            self._ledger.reprice()
+        if self.num_timesteps >= self._next_figure:
+            record_figure(self.logger, self.wrapper)
+            self._next_figure = 2 * self.num_timesteps  # a figure costs as much as hundreds of steps
+
+    def _checkpoint(self) -> None:
+        steps = self.num_timesteps
+        self.model.save(self.save_path / f"model_{steps}.zip")
+        if normaliser := self.model.get_vec_normalize_env():
+            normaliser.save(str(self.save_path / f"vecnormalize_{steps}.pkl"))
+        # Written last and atomically, so a checkpoint that has this file is complete.
+        self.wrapper.save(self.save_path / f"subgoals_{steps}.npz")
+        if self.verbose:
+            print(f"Saved a checkpoint at {steps} steps to {self.save_path}")
