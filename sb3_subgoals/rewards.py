@@ -3,8 +3,10 @@
 import math
 from dataclasses import dataclass
 
-# Help is whole until this many episodes have succeeded, and gone at twice as many.
-FADE_AFTER = 200
+# Help shrinks to nothing as the share of recent episodes that fail falls between these two.
+FAILING, MASTERED = 0.1, 0.02
+# However many still fail, it starts to fade once this many have succeeded, and is gone for good at twice as many.
+FADE_AFTER = 1000
 
 
 @dataclass
@@ -17,6 +19,7 @@ class TaskRewards:
     costs: int = 0
     cost_total: float = 0.0
     successes: int = 0
+    failure_rate: float = 1.0
 
     def observe(self, reward: float, terminated: bool) -> bool:
         """Count one step, and say whether it achieved something.
@@ -37,6 +40,10 @@ class TaskRewards:
                 return False
         return self.costs > 0.9 * self.steps
 
+    def finish_episode(self, succeeded: bool) -> None:
+        self.successes += succeeded
+        self.failure_rate += 0.03 * ((not succeeded) - self.failure_rate)
+
     @property
     def scale(self) -> float:
         """The mean positive reward; until there is one, the mean cost; until there is one of those, 1."""
@@ -46,5 +53,10 @@ class TaskRewards:
 
     @property
     def strength(self) -> float:
-        """The share of help still given. It only falls, so the final policy answers to the task alone."""
-        return min(max(2 - self.successes / FADE_AFTER, 0.0), 1.0)
+        """The share of help given now. It ends, so that the final policy answers to the task alone."""
+        need = (self.failure_rate - MASTERED) / (FAILING - MASTERED)
+        return max(min(need, 2 - self.successes / FADE_AFTER, 1.0), 0.0)
+
+    @property
+    def help_is_over(self) -> bool:
+        return self.successes >= 2 * FADE_AFTER

@@ -9,7 +9,7 @@ from gymnasium import spaces
 
 from sb3_subgoals.discovery import Discovery
 from sb3_subgoals.encoders import make_encoder
-from sb3_subgoals.encoders.actions import action_coder
+from sb3_subgoals.encoders.actions import ActionCoder
 from sb3_subgoals.encoders.base import Infos
 from sb3_subgoals.options import Options
 from sb3_subgoals.rewards import TaskRewards
@@ -54,10 +54,11 @@ class Shaper:
         self.recent_returns: deque[tuple[float, float]] = deque(maxlen=100)
         self.arrivals: Sequence[int | None] = []
         self.achieved: list[bool] = []
+        self.terminated: Sequence[bool] = []
         self.price = 1.0
         self.rebuilds = 0
         self.steps_since_rebuild = 0
-        self._code_actions = action_coder(action_space)
+        self._code_actions = ActionCoder(action_space)
 
     def encode(self, observations: Any, infos: Infos) -> list[int]:
         """Keys for the batch that the envs just returned."""
@@ -87,7 +88,7 @@ class Shaper:
     def finish(self, row: int) -> None:
         """Note that one env's game is over."""
         episode = self.episodes[row]
-        self.rewards.successes += episode.succeeded
+        self.rewards.finish_episode(episode.succeeded)
         self.recent_returns.append((episode.task_return, episode.bonus_return))
 
     def step(
@@ -103,7 +104,7 @@ class Shaper:
         :param arrivals: The key reached, before any reset; None if it is unknown.
         """
         self.achieved = list(map(self.rewards.observe, rewards, terminated))
-        self.arrivals = arrivals
+        self.arrivals, self.terminated = arrivals, terminated
         price = self.price = 1.0 if self.options.scheme == "paper" else self.rewards.scale * self.rewards.strength
         log = self.discovery.log
         shaped = []

@@ -9,12 +9,17 @@ from sb3_subgoals.callbacks.replay import BonusLedger
 from sb3_subgoals.callbacks.report import record_figure, record_numbers
 from sb3_subgoals.callbacks.setup import check_learner, find_wrapper
 from sb3_subgoals.checks import check_count
+from sb3_subgoals.guidance.guide import Guide
+from sb3_subgoals.guidance.lessons import Teacher
 from sb3_subgoals.saving import FilePath
 
 
 class SubgoalCallback(BaseCallback):
     """Ties a subgoal wrapper to a learner. It finds the wrapper by itself. Frequencies are in timesteps over all envs.
 
+    :param guidance: Have the policy imitate short routes to rewards and to deep states. The wrapper's ``"paper"``
+        scheme has none.
+    :param route_memory_mb: The cap on the observations that guidance stores.
     :param rebuild_freq: How often to rebuild the subgoals; by default, the wrapper's own setting.
     :param save_freq: How often to write a checkpoint; by default, never. It needs ``save_path``.
     :param save_path: The folder for ``model_<steps>.zip``, ``vecnormalize_<steps>.pkl`` and ``subgoals_<steps>.npz``.
@@ -23,6 +28,8 @@ class SubgoalCallback(BaseCallback):
     def __init__(
         self,
         *,
+        guidance: bool = True,
+        route_memory_mb: int = 256,
         rebuild_freq: int | None = None,
         save_freq: int | None = None,
         save_path: FilePath | None = None,
@@ -31,6 +38,10 @@ class SubgoalCallback(BaseCallback):
         super().__init__(verbose)
         if (save_freq is None) != (save_path is None):
             raise ValueError("Checkpoints need both save_freq and save_path.")
+        if not isinstance(guidance, bool):
+            raise ValueError(f"guidance must be True or False; got {guidance!r}")
+        self.guidance, self.route_memory_mb = guidance, check_count("route_memory_mb", route_memory_mb)
+        self.guide: Guide | None = None
         self.rebuild_freq = None if rebuild_freq is None else check_count("rebuild_freq", rebuild_freq)
         self.save_freq = None if save_freq is None else check_count("save_freq", save_freq)
         self.save_path = Path(save_path or "")
@@ -47,6 +58,23 @@ class SubgoalCallback(BaseCallback):
         self._ledger = None if buffer is None else BonusLedger(buffer, shaper)
         self._rebuilds = shaper.rebuilds
         self._next_figure = 0
+        self._prepare_guide()
+
+    def _prepare_guide(self) -> None:
+        """The wrapper keeps what a guide has learned, so that it lasts across ``learn`` calls and is saved with it."""
+        self.guide = None
+        if self.guidance and self.wrapper.shaper.options.scheme != "paper":
+            self.guide = Guide(self.model, self.wrapper.shaper, self.route_memory_mb << 20, self._new_teacher())
+            if groups := self.wrapper.attachments():
+                self.guide.restore(groups)
+            self.wrapper.attachments = self.guide.to_groups
+
+    def _new_teacher(self) -> Teacher:
+        return Teacher()
+
+    def _on_rollout_start(self) -> None:
+        if self.guide:
+            self.guide.practise()
 
     def _on_step(self) -> bool:
         shaper = self.wrapper.shaper
@@ -59,6 +87,11 @@ class SubgoalCallback(BaseCallback):
             self._ledger.note(self.locals["infos"])
             if self.locals["dones"].any():  # off-policy learners write their log at the end of an episode
                 record_numbers(self.logger, self.wrapper)
+        if self.guide:
+            step = self.locals
+            # On-policy learners clip continuous actions before the env sees them.
+            sent = step["actions"] if self._ledger else step.get("clipped_actions", step["actions"])
+            self.guide.record(sent, step["dones"], step["infos"], step["new_obs"])
         if self.save_freq and self.num_timesteps % self.save_freq < self.model.n_envs:
             self._checkpoint()
         return True

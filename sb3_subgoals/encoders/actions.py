@@ -1,45 +1,47 @@
 """Actions as the integers that the memory files them under."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
 MAX_COMBINATIONS = 2**16
+MAX_CONTINUOUS_DIMENSIONS = 3
 
 
-def action_coder(space: spaces.Space) -> Callable[[Any], list[int]]:
-    """A function from a batch of actions to their codes.
+class ActionCoder:
+    """Gives the codes of a batch of actions.
 
     A Discrete action is filed as the env received it, and a MultiDiscrete or MultiBinary one by its row-major index.
-    Actions that cannot be listed, such as continuous ones, are all filed as 0.
+    Up to three continuous dimensions are each split into low, middle and high. Other spaces have too many actions to
+    list, so ``lists_all`` is false and every code is 0.
 
-    >>> action_coder(spaces.MultiDiscrete([2, 3]))([[1, 2], [0, 1]])
+    >>> ActionCoder(spaces.MultiDiscrete([2, 3]))([[1, 2], [0, 1]])
     [5, 1]
+    >>> ActionCoder(spaces.Box(-1, 1))([[-1.0], [0.1], [0.9]])
+    [0, 1, 2]
     """
-    if isinstance(space, spaces.Discrete):
-        return _discrete_codes
-    if isinstance(space, spaces.MultiBinary):
-        space = spaces.MultiDiscrete(np.full(space.shape, 2))
-    if isinstance(space, spaces.MultiDiscrete) and math.prod(space.nvec.ravel().tolist()) <= MAX_COMBINATIONS:
-        return _RowMajorCodes(space)
-    return _no_codes
 
-
-def _discrete_codes(actions: Any) -> list[int]:
-    return np.asarray(actions, np.int64).ravel().tolist()
-
-
-def _no_codes(actions: Any) -> list[int]:
-    return [0] * len(actions)
-
-
-class _RowMajorCodes:
-    def __init__(self, space: spaces.MultiDiscrete) -> None:
-        sizes = space.nvec.ravel().astype(np.int64)
-        self._start, self._strides = space.start.ravel(), sizes.prod() // sizes.cumprod()
+    def __init__(self, space: spaces.Space) -> None:
+        self._discrete = isinstance(space, spaces.Discrete)
+        start: Any = 0
+        sizes, self._width = np.zeros(0, np.int64), np.ones(1)
+        if isinstance(space, spaces.MultiBinary):
+            sizes = np.full(space.shape, 2)
+        elif isinstance(space, spaces.MultiDiscrete):
+            start, sizes = space.start.ravel(), space.nvec
+        elif isinstance(space, spaces.Box) and space.low.size <= MAX_CONTINUOUS_DIMENSIONS and space.is_bounded():
+            start, sizes = space.low.ravel(), np.full(space.shape, 3)
+            self._width = np.maximum(space.high.ravel().astype(float) - start, 1e-12) / 3
+        self._start, self._sizes = start, sizes.ravel().astype(np.int64)
+        self.lists_all = self._discrete or (sizes.size > 0 and math.prod(self._sizes.tolist()) <= MAX_COMBINATIONS)
+        self._strides = self._sizes.prod() // self._sizes.cumprod() if self.lists_all else self._sizes
 
     def __call__(self, actions: Any) -> list[int]:
-        return ((np.asarray(actions, np.int64).reshape(len(actions), -1) - self._start) @ self._strides).tolist()
+        if self._discrete:
+            return np.asarray(actions, np.int64).ravel().tolist()
+        if not self.lists_all:
+            return [0] * len(actions)
+        digits = (np.asarray(actions).reshape(-1, len(self._sizes)) - self._start) // self._width
+        return (np.minimum(np.maximum(digits, 0), self._sizes - 1).astype(np.int64) @ self._strides).tolist()

@@ -15,7 +15,7 @@ SAMPLE_STEPS = 2048
 SAMPLE_BYTES = 64 << 20
 
 # Novelty is the number of distinct keys in the sample, over its steps.
-TOO_COARSE, TARGET_NOVELTY, TOO_FINE = 0.04, 0.12, 0.5
+TOO_COARSE, TARGET_NOVELTY, TOO_FINE = 0.02, 0.04, 0.5
 EXACT_TOO_FINE = 0.85
 
 

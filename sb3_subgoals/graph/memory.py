@@ -84,6 +84,11 @@ class NeighbourMemory:
         """The position of each key in ``keys``, or -1 for a state that is not in memory."""
         return _look_up(self._states, self._state_table, _integers("keys", keys))
 
+    def edge_index(self, keys: ArrayLike, actions: ArrayLike, next_keys: ArrayLike) -> np.ndarray:
+        """The position of each transition in ``edges``, or -1 for one that is not in memory."""
+        ends = np.broadcast_arrays(self.index(keys), _integers("actions", actions), self.index(next_keys))
+        return _look_up_edges(self._edges, self._edge_table, np.array(ends))
+
     def add(self, keys: ArrayLike, actions: ArrayLike, next_keys: ArrayLike, counts: ArrayLike | None = None) -> None:
         """Record transitions, given as integer arrays of equal length. Bad input changes nothing.
 
@@ -212,6 +217,14 @@ def _look_up(states: np.ndarray, table: np.ndarray, keys: np.ndarray) -> np.ndar
     indices = np.empty(len(keys), np.int64)
     for row in range(len(keys)):
         indices[row] = table[_state_slot(states, table, keys[row])]
+    return indices
+
+
+@kernel
+def _look_up_edges(edges: np.ndarray, table: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    indices = np.empty(ends.shape[1], np.int64)
+    for row in range(len(indices)):
+        indices[row] = table[_edge_slot(edges, table, ends[0, row], ends[1, row], ends[2, row])]
     return indices
 
 

@@ -1,6 +1,7 @@
 """What the two wrappers have in common: access to the shaper's results, and its save file."""
 
 import dataclasses
+from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -18,10 +19,10 @@ FILE_KIND = "subgoal wrapper"
 
 
 class ShaperAccess:
-    """The methods of both wrappers. ``attachments`` holds named groups of arrays that are saved along with them."""
+    """The methods of both wrappers. ``attachments`` gives the callback's arrays, to be saved along."""
 
     shaper: Shaper
-    attachments: dict[str, Arrays]
+    attachments: Callable[[], Mapping[str, Arrays]]
 
     @property
     def memory(self) -> NeighbourMemory:
@@ -65,7 +66,7 @@ class ShaperAccess:
             "steps_since_rebuild": shaper.steps_since_rebuild,
         }
         groups = {"discovery": shaper.discovery.to_arrays(), "encoder": self.encoder.to_arrays()}
-        write_file(path, FILE_KIND, header, {**self.attachments, **groups})
+        write_file(path, FILE_KIND, header, {**self.attachments(), **groups})
 
     @classmethod
     def load(cls, path: FilePath, env: Any, **options: Any) -> Self:
@@ -95,7 +96,7 @@ class ShaperAccess:
             shaper.discovery.restore(groups.pop("discovery"))
             shaper.rewards = TaskRewards(**header["rewards"])
             shaper.steps_since_rebuild = int(header["steps_since_rebuild"])
-        wrapper.attachments.update(groups)
+        wrapper.attachments = groups.copy
         return wrapper
 
 

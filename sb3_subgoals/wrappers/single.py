@@ -42,7 +42,7 @@ class SubgoalReward(ShaperAccess, gym.Wrapper, gym.utils.RecordConstructorArgs):
             settings.encoder = "info"
         stacked = is_wrapped(gym.wrappers.FrameStackObservation)
         self.shaper = Shaper(env.observation_space, env.action_space, 1, settings, stacked=stacked)
-        self.attachments = {}
+        self.attachments = dict
         self._lives = stack.Lives(1) if env.has_wrapper_attr("was_real_done") else None
         self._same_game = False
         self._outer_monitors: list[Any] = []

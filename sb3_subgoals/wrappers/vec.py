@@ -36,7 +36,7 @@ class VecSubgoalReward(ShaperAccess, VecEnvWrapper):
         self.shaper = Shaper(
             deepcopy(venv.observation_space), venv.action_space, venv.num_envs, settings, stacked=stacked
         )
-        self.attachments = {}
+        self.attachments = dict
         self._lives = stack.Lives(venv.num_envs) if venv.has_attr("was_real_done") else None
         self._outer_monitors: list[Any] = []
         self._sent_actions: Any = None

@@ -56,8 +56,16 @@ def test_bonuses_cannot_outweigh_the_goal_at_any_scale(scale):
 
 
 def test_bonuses_end_once_the_task_is_learned():
-    rewards, _ = wander(VecSubgoalReward(make_vec_env(Track, env_kwargs={"length": 2})), 4 * FADE_AFTER + 10)
+    rewards, _ = wander(VecSubgoalReward(make_vec_env(Track, env_kwargs={"length": 2})), 300)
     assert rewards[0] > 0 and rewards[-10:, 0].tolist() == [0, 1] * 5
+
+
+def test_help_ends_even_if_half_the_episodes_always_fail():
+    rewards = TaskRewards()
+    for episode in range(4 * FADE_AFTER):
+        assert rewards.strength > 0
+        rewards.finish_episode(episode % 2 == 1)
+    assert rewards.strength == 0
 
 
 @pytest.mark.parametrize(

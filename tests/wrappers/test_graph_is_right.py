@@ -76,7 +76,12 @@ def test_actions_are_filed_as_the_env_received_them():
 
 @pytest.mark.parametrize(
     ("actions", "edges"),
-    [(spaces.Box(-1, 1, (3,)), 5), (spaces.MultiDiscrete([2, 3], start=[4, -1]), 30), (spaces.MultiBinary(2), 20)],
+    [
+        (spaces.Box(-1, 1, (4,)), 5),
+        (spaces.Box(-1, 1, (1,)), 15),
+        (spaces.MultiDiscrete([2, 3], start=[4, -1]), 30),
+        (spaces.MultiBinary(2), 20),
+    ],
 )
 def test_other_action_spaces(actions, edges):
     env = VecSubgoalReward(make_vec_env(Track, 2, env_kwargs={"actions": actions}))

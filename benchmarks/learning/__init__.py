@@ -1,0 +1,1 @@
+"""How many env steps each learner needs, with and without the plugin."""

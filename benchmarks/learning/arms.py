@@ -1,0 +1,90 @@
+"""The arms: what wraps the env, and which callback goes to ``learn``."""
+
+from functools import partial
+
+import numpy as np
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.vec_env import VecEnvWrapper
+
+from sb3_subgoals import SubgoalCallback, VecSubgoalReward
+from sb3_subgoals.encoders import make_encoder
+from sb3_subgoals.guidance.lessons import Lesson, Teacher
+
+
+class FirstVisit(VecEnvWrapper):
+    """The baseline: 0.005 for each key that is new to the episode, with the plugin's own encoder."""
+
+    def reset(self):
+        observations = self.venv.reset()
+        self.encoder = make_encoder(self.observation_space)
+        self.seen = [{key} for key in self.encoder.encode(observations).tolist()]
+        return observations
+
+    def step_wait(self):
+        observations, rewards, dones, infos = self.venv.step_wait()
+        self.encoder.adapt(observations)
+        rewards = rewards.astype(np.float32)
+        for row, key in enumerate(self.encoder.encode(observations).tolist()):
+            if dones[row]:
+                self.seen[row] = set()
+            elif key not in self.seen[row]:
+                rewards[row] += 0.005
+            self.seen[row].add(key)
+        return observations, rewards, dones, infos
+
+
+class Unshortened(Teacher):
+    """Teaches every step on the way to the lesson's goal."""
+
+    def lesson(self, walk, memory, off_route):
+        steps, _ = super().lesson(walk, memory, off_route)
+        length = steps.max(initial=-1) + 1
+        return Lesson(np.arange(length), np.ones(length))
+
+
+class RewardsOnly(Teacher):
+    """Teaches no route to a deep state."""
+
+    def lesson(self, walk, memory, off_route):
+        steps, weights = super().lesson(walk, memory, off_route)
+        return Lesson(steps, weights) if walk.rewarded else Lesson(steps[:0], weights[:0])
+
+
+class Taught(SubgoalCallback):
+    def __init__(self, teacher):
+        super().__init__()
+        self._new_teacher = teacher
+
+
+def plugin(callback=SubgoalCallback, **options):
+    return lambda venv: (VecSubgoalReward(venv, **options), [callback()])
+
+
+def more_epochs(venv):
+    """PPO with twice the epochs: 16 more gradient steps a rollout, where guidance takes 14. Bonuses stay on."""
+    return VecSubgoalReward(venv), [SubgoalCallback(guidance=False), DoubleEpochs()]
+
+
+class DoubleEpochs(BaseCallback):
+    def _on_training_start(self):
+        self.model.n_epochs *= 2
+
+    def _on_step(self):
+        return True
+
+
+ABLATIONS = {
+    "no-visit-bonus": plugin(visit_bonus=0),
+    "no-heterogeneity-bonus": plugin(exploration_bonus=0),
+    "no-subgoal-bonus": plugin(subgoal_bonus=0),
+    "no-shortening": plugin(partial(Taught, Unshortened)),
+    "no-deep-routes": plugin(partial(Taught, RewardsOnly)),
+    "extra-steps-only": more_epochs,
+}
+ARMS = {
+    "plain": lambda venv: (venv, []),
+    "first-visit": lambda venv: (FirstVisit(venv), []),
+    "paper": plugin(scheme="paper"),
+    "ours": plugin(),
+    **ABLATIONS,
+}

@@ -1,0 +1,61 @@
+"""The tasks, and the settings that every arm's learner gets."""
+
+from dataclasses import dataclass, field
+
+import gymnasium as gym
+from stable_baselines3 import DQN, PPO, SAC
+
+from sb3_subgoals.envs.minigrid import make_minigrid
+
+N_ENVS = 8
+
+
+@dataclass(frozen=True)
+class Task:
+    env_id: str
+    cap: int
+    learner: str = "ppo"
+    # "reward": an episode succeeds if its last reward is positive. "end": if it terminates. None: judged by return.
+    success: str | None = "reward"
+    reward_scale: float = 1.0
+    arguments: dict = field(default_factory=dict)
+
+    def make_env(self):
+        make = make_minigrid if self.env_id.startswith("MiniGrid") else gym.make
+        env = make(self.env_id, **self.arguments)
+        return env if self.reward_scale == 1 else gym.wrappers.TransformReward(env, lambda r: r * self.reward_scale)
+
+
+TASKS = {
+    "doorkey8": Task("MiniGrid-DoorKey-8x8-v0", 400_000),
+    "keycorridor2": Task("MiniGrid-KeyCorridorS3R2-v0", 400_000),
+    "multiroom4": Task("MiniGrid-MultiRoom-N4-S5-v1", 400_000),
+    "doorkey16": Task("MiniGrid-DoorKey-16x16-v0", 500_000),
+    "keycorridor3": Task("MiniGrid-KeyCorridorS3R3-v0", 500_000),
+    "multiroom6": Task("MiniGrid-MultiRoom-N6-v0", 500_000),
+    "fourrooms": Task("sb3_subgoals/FourRooms-v0", 120_000),
+    "mountaincar": Task("MountainCar-v0", 120_000, success="end"),
+    "mountaincar-dqn": Task("MountainCar-v0", 120_000, "dqn", success="end"),
+    "mountaincar-continuous": Task("MountainCarContinuous-v0", 120_000, success="end"),
+    "doorkey6-dqn": Task("MiniGrid-DoorKey-6x6-v0", 120_000, "dqn"),
+    "multiroom4-x100": Task("MiniGrid-MultiRoom-N4-S5-v1", 400_000, reward_scale=100),
+    "multiroom4-x0.01": Task("MiniGrid-MultiRoom-N4-S5-v1", 400_000, reward_scale=0.01),
+    "cartpole": Task("CartPole-v1", 60_000, success=None),
+    "pendulum": Task("Pendulum-v1", 100_000, success=None),
+    "frozenlake": Task("FrozenLake-v1", 100_000, success=None),
+    "slippery-cliff": Task("CliffWalkingSlippery-v1", 100_000, success=None, arguments={"max_episode_steps": 200}),
+}
+
+
+def make_learner(name, env, seed, total_timesteps):
+    if name == "ppo":
+        return PPO(
+            "MlpPolicy", env, n_steps=128, batch_size=256, n_epochs=4, learning_rate=1e-3, ent_coef=0.01, seed=seed
+        )
+    if name == "dqn":
+        return DQN(
+            "MlpPolicy", env, learning_rate=1e-3, buffer_size=100_000, learning_starts=1000, batch_size=128,
+            train_freq=1, n_steps=3, target_update_interval=1000, exploration_fraction=10_000 / total_timesteps,
+            seed=seed,
+        )  # fmt: skip
+    return SAC("MlpPolicy", env, seed=seed)

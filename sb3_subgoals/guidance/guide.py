@@ -1,0 +1,163 @@
+"""The guide: it keeps the lessons of a learner's experience, and has the policy practise them."""
+
+import json
+from collections.abc import Mapping
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from stable_baselines3.common.base_class import BaseAlgorithm
+
+from sb3_subgoals.guidance.book import Book, Columns
+from sb3_subgoals.guidance.experience import Experience
+from sb3_subgoals.guidance.forecast import Forecast
+from sb3_subgoals.guidance.imitation import RUN_LENGTH, Imitator
+from sb3_subgoals.guidance.lessons import Teacher, Walk
+from sb3_subgoals.shaping import Shaper
+
+MAX_ROWS = 32_768
+REWARDED_LESSONS, EXPLORING_LESSONS = 100, 40
+
+# All exploring lessons together weigh as much as this many rewarded ones, and nothing once there are ENOUGH of those.
+EXPLORING_WEIGHT, ENOUGH = 5, 40
+# They also end when the memory has gained no transition for this many timesteps.
+PATIENCE = 20_000
+
+# An action that no lesson has needed yet may be the one that the task turns on. So at first labels are smoothed, and
+# actions that the policy finds unlikely get extra focus. Both give way to plain imitation as rewarded lessons gather.
+EXPLORING_SMOOTHING, REWARDED_SMOOTHING, LEAST_SMOOTHING = 0.3, 0.1, 0.01
+FOCUS = 0.5
+# So does the weight of steps that lead towards a lesson's goal from off its route.
+OFF_ROUTE = 0.25
+
+# Updates per 1,024 timesteps, and their batch size. An update on pixels costs far more beside the learner's own work.
+PACE, PIXEL_PACE = (14, 256), (6, 64)
+PIXEL_SIZE = 4096
+PRACTICE_FREQ = 256
+
+
+class Source(NamedTuple):
+    """Where a share of each batch comes from."""
+
+    book: Book
+    share: float
+    smoothing: float
+    focus: float = 0.0
+
+
+class Guide:
+    """Call ``record`` after every step, and ``practise`` whenever the policy may change.
+
+    :param max_bytes: The cap on stored observations and actions.
+    """
+
+    def __init__(self, model: BaseAlgorithm, shaper: Shaper, max_bytes: int, teacher: Teacher) -> None:
+        self._model, self._shaper, self.teacher = model, shaper, teacher
+        self.experience = Experience(model, shaper, max_bytes // 2)
+        rows = min(max_bytes // 4 // self.experience.row_bytes, MAX_ROWS)
+        self.rewarded = Book(rows, REWARDED_LESSONS)
+        self.exploring = Book(max(rows // 2, 1), EXPLORING_LESSONS)
+        self.expected = Book(max(rows // 2, 1), 1)
+        self.updates = 0
+        self._forecast, self._imitator = Forecast(self.experience), Imitator(model)
+        self._pace = PIXEL_PACE if self.experience.row_size >= PIXEL_SIZE else PACE
+        self._rng = np.random.default_rng(model.seed)
+        self._practised_at = self._news_at = self._edges = 0
+
+    @property
+    def nbytes(self) -> int:
+        """Bytes held by stored observations and actions."""
+        stores = self.experience, self.rewarded, self.exploring, self.expected
+        return sum(column.nbytes for store in stores for column in store.columns.values())
+
+    @property
+    def _doubt(self) -> float:
+        """From 1 with no rewarded lesson to 0 with a full book."""
+        return max(1 - self.rewarded.lessons / REWARDED_LESSONS, 0)
+
+    def record(self, actions: np.ndarray, dones: np.ndarray, infos: Any, observations: Any) -> None:
+        """The arguments are those of ``Experience.record``."""
+        if not self._shaper.rewards.help_is_over:
+            for walk in self.experience.record(actions, dones, infos, observations):
+                self._study(walk)
+
+    def practise(self) -> None:
+        """Take the gradient steps that the timesteps since the last call have earned."""
+        elapsed = self.experience.count - self._practised_at
+        if elapsed < PRACTICE_FREQ:
+            return
+        self._practised_at = self.experience.count
+        rate, batch_size = self._pace
+        n_updates = int(rate * elapsed / 1024 * self._shaper.rewards.strength + self._rng.random())
+        unit = RUN_LENGTH if self._imitator.recurrent else 1
+        draws, manners = [], []
+        sources = self._sources() if n_updates else []
+        for source in sources:
+            if runs := round(source.share * batch_size / unit):
+                draws.append((source.book.columns, source.book.draw(self._rng, n_updates, runs, unit)))
+                manners += [(source.smoothing, source.focus)] * runs * unit
+        if not draws:
+            return
+
+        model, names = self._model, self.experience.columns
+        smoothing, focus = torch.tensor(manners, device=model.device).T[..., None]
+        model.policy.set_training_mode(True)
+        for update in range(n_updates):
+            batch = {name: np.concatenate([columns[name][rows[update]] for columns, rows in draws]) for name in names}
+            actions = torch.as_tensor(batch.pop("action"), device=model.device)
+            arguments = self.experience.as_input(batch), actions, smoothing, focus, self._shaper.rewards.scale
+            self._imitator.optimiser.step(partial(self._imitator.loss, *arguments), measure=update == 0)
+        model.policy.set_training_mode(False)
+        self.updates += n_updates
+
+    def to_groups(self) -> dict[str, Columns]:
+        state = self.teacher.to_arrays() | {"rng": np.array(json.dumps(self._rng.bit_generator.state))}
+        return {"guide": state, "rewarded": self.rewarded.to_arrays(), "exploring": self.exploring.to_arrays()}
+
+    def restore(self, groups: Mapping[str, Any]) -> None:
+        """Take back what ``to_groups`` gave, less any lessons that were for other inputs than this learner's."""
+        self.teacher.restore(groups["guide"], self._shaper.discovery.memory)
+        self._rng.bit_generator.state = json.loads(groups["guide"]["rng"].item())
+        for book, arrays in (self.rewarded, groups["rewarded"]), (self.exploring, groups["exploring"]):
+            columns = self.experience.columns.items()
+            if all(name in arrays and arrays[name].shape[1:] == column.shape[1:] for name, column in columns):
+                book.restore(arrays)
+
+    def _study(self, walk: Walk) -> None:
+        steps, weights = self.teacher.lesson(walk, self._shaper.discovery.memory, OFF_ROUTE * max(self._doubt, 0.2))
+        if not len(steps):
+            return
+        if walk.rewarded:
+            reward = self.experience.steps["reward"][walk.slots[-1]]
+            worth = reward / self._shaper.rewards.scale if reward > 0 else 1
+            self.rewarded.add(self._rows(walk.slots[steps]), worth * weights)
+        elif self.rewarded.lessons < ENOUGH:
+            self.exploring.add(self._rows(walk.slots[steps]), weights)
+
+    def _sources(self) -> list[Source]:
+        memory, rewards = self._shaper.discovery.memory, self._shaper.rewards
+        # With dense rewards the learner has a signal at every step, and a short route may not be a good one.
+        if self.experience.dense or not len(memory):
+            return []
+        if len(memory.edges) != self._edges:
+            self._edges, self._news_at = len(memory.edges), self.experience.count
+        curiosity = max(1 - max(self.rewarded.lessons, rewards.successes) / ENOUGH, 0)
+        curiosity *= self.experience.count - self._news_at <= PATIENCE
+
+        if not self.teacher.routes_repeat and self.experience.actions_are_listed:
+            if not (curiosity or rewards.successes):
+                return []
+            slots = self._forecast.best_recent_steps(memory, rewards.scale, curiosity)
+            self.expected.add(self._rows(slots), np.ones(len(slots)))
+            return [Source(self.expected, float(len(slots) > 0), LEAST_SMOOTHING)]
+        exploring = EXPLORING_WEIGHT * curiosity * (self.exploring.lessons > 0)
+        total = max(exploring + self.rewarded.lessons, 1e-9)
+        smoothing = max(REWARDED_SMOOTHING * self._doubt, LEAST_SMOOTHING)
+        return [
+            Source(self.rewarded, self.rewarded.lessons / total, smoothing, FOCUS * self._doubt),
+            Source(self.exploring, exploring / total, EXPLORING_SMOOTHING, FOCUS * self._doubt),
+        ]
+
+    def _rows(self, slots: np.ndarray) -> Columns:
+        return {name: column[slots] for name, column in self.experience.columns.items()}
