@@ -1,6 +1,7 @@
 """What a task's own rewards say: how large they are, which of them mean success, and when help should end."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 # Help shrinks to nothing as the share of recent episodes that fail falls between these two.
@@ -39,6 +40,13 @@ class TaskRewards:
             if not terminated or -reward > 2 * self.cost_total / self.costs:
                 return False
         return self.costs > 0.9 * self.steps
+
+    def observe_all(self, rewards: Sequence[float], terminated: Sequence[bool]) -> list[bool]:
+        """``observe`` for several envs, with a short cut for the usual step of a sparse task."""
+        if self.costs or any(rewards):
+            return list(map(self.observe, rewards, terminated))
+        self.steps += len(rewards)
+        return [False] * len(rewards)
 
     def finish_episode(self, succeeded: bool) -> None:
         self.successes += succeeded

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from gymnasium import spaces
 
@@ -30,11 +30,21 @@ class Episode:
     bonus_return: float = 0.0
 
 
+class Step(NamedTuple):
+    """One step of every env. A key is None if it is unknown."""
+
+    number: int
+    source: Sequence[int | None]
+    target: Sequence[int | None]
+    reward: Sequence[float]
+    achieved: Sequence[bool]
+    terminated: Sequence[bool]
+
+
 class Shaper:
     """Records the transitions of ``n_envs`` envs in one memory, and prices each.
 
-    After a step, ``arrivals`` holds the key that each env reached, ``achieved`` whether it did part of the task, and
-    ``price`` what a bonus of 1 was worth in the task's units.
+    ``price`` is what a bonus of 1 was worth at ``last_step``, in the task's units.
     """
 
     def __init__(
@@ -52,9 +62,7 @@ class Shaper:
         self.rewards = TaskRewards()
         self.episodes = [Episode() for _ in range(n_envs)]
         self.recent_returns: deque[tuple[float, float]] = deque(maxlen=100)
-        self.arrivals: Sequence[int | None] = []
-        self.achieved: list[bool] = []
-        self.terminated: Sequence[bool] = []
+        self.last_step = Step(0, [], [], [], [], [])
         self.price = 1.0
         self.rebuilds = 0
         self.steps_since_rebuild = 0
@@ -103,23 +111,24 @@ class Shaper:
 
         :param arrivals: The key reached, before any reset; None if it is unknown.
         """
-        self.achieved = list(map(self.rewards.observe, rewards, terminated))
-        self.arrivals, self.terminated = arrivals, terminated
+        achieved = self.rewards.observe_all(rewards, terminated)
+        sources = [episode.key for episode in self.episodes]
+        self.last_step = Step(self.last_step.number + 1, sources, arrivals, rewards, achieved, terminated)
         price = self.price = 1.0 if self.options.scheme == "paper" else self.rewards.scale * self.rewards.strength
-        log = self.discovery.log
+        log, changes = self.discovery.log, self.discovery.changes
         shaped = []
-        rows = zip(self.episodes, self._code_actions(actions), arrivals, rewards, self.achieved, infos, strict=True)
-        for episode, action, key, reward, achieved, info in rows:
+        rows = zip(self.episodes, self._code_actions(actions), arrivals, rewards, achieved, infos, strict=True)
+        for episode, action, key, reward, did_achieve, info in rows:
             visit = exploration = subgoal = 0.0
             if key is not None:
                 if episode.key is not None:
                     log += episode.key, action, key
-                if price and episode.budget > 0:
+                if price and episode.budget > 0 and (key not in episode.visited or key in changes):
                     visit, exploration, subgoal = self._bonuses(episode, key, price)
+                    episode.bonus_return += visit + exploration + subgoal
             episode.key = key
-            episode.succeeded |= achieved
+            episode.succeeded |= did_achieve
             episode.task_return += reward
-            episode.bonus_return += visit + exploration + subgoal
             info["task_reward"] = reward
             info["visit_bonus"], info["exploration_bonus"], info["subgoal_bonus"] = visit, exploration, subgoal
             shaped.append(reward + visit + exploration + subgoal)

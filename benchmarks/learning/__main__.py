@@ -31,7 +31,7 @@ SUITES = {
 
 
 def run_and_save(path, task, arm, seed, cap):
-    result = run(task, arm, seed, lasting=arm == "ours" and task in MAIN + BEYOND, cap=cap)
+    result = run(task, arm, seed, lasting=arm == "ours" and task in MAIN, cap=cap)
     partial = path.with_suffix(".partial")
     partial.write_text(json.dumps(result))
     partial.replace(path)

@@ -75,8 +75,8 @@ class DoubleEpochs(BaseCallback):
 
 ABLATIONS = {
     "no-visit-bonus": plugin(visit_bonus=0),
-    "no-heterogeneity-bonus": plugin(exploration_bonus=0),
-    "no-subgoal-bonus": plugin(subgoal_bonus=0),
+    "no-heterogeneity": plugin(exploration_bonus=0),
+    "no-subgoals": plugin(k=0),
     "no-shortening": plugin(partial(Taught, Unshortened)),
     "no-deep-routes": plugin(partial(Taught, RewardsOnly)),
     "extra-steps-only": more_epochs,

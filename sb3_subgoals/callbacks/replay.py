@@ -33,7 +33,7 @@ class BonusLedger:
         price = self._shaper.price or 1.0
         self._steps_since_pricing += 1
         entries = []
-        for info, key in zip(infos, self._shaper.arrivals, strict=True):
+        for info, key in zip(infos, self._shaper.last_step.target, strict=True):
             task, subgoal = info["task_reward"], info["subgoal_bonus"]
             visit, exploration = info["visit_bonus"], info["exploration_bonus"]
             stored = task + visit + exploration + subgoal

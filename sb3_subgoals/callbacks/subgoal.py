@@ -91,7 +91,7 @@ class SubgoalCallback(BaseCallback):
             step = self.locals
             # On-policy learners clip continuous actions before the env sees them.
             sent = step["actions"] if self._ledger else step.get("clipped_actions", step["actions"])
-            self.guide.record(sent, step["dones"], step["infos"], step["new_obs"])
+            self.guide.record(sent, step["dones"], step["new_obs"])
         if self.save_freq and self.num_timesteps % self.save_freq < self.model.n_envs:
             self._checkpoint()
         return True

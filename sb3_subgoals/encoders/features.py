@@ -48,6 +48,7 @@ class Numbers(Features):
     def __init__(self, space: spaces.Space, exact: bool = False) -> None:
         assert space.shape is not None
         self.space, self.columns = space, math.prod(space.shape)
+        self._dtype = np.dtype(np.float32) if space.dtype == np.float16 else space.dtype  # numba has no half floats
         self.resizable = not isinstance(space, spaces.Discrete)
         self.grid = np.zeros((2, self.columns))
         if isinstance(space, spaces.Box) and space.dtype.kind == "f" and not exact:
@@ -59,13 +60,11 @@ class Numbers(Features):
 
     def __call__(self, batch: Any) -> np.ndarray:
         values = np.asarray(batch)
-        if values.dtype != self.space.dtype:
+        if values.dtype is not self.space.dtype:
             values = cast(values, self.space)
         if values.size != len(values) * self.columns:
             raise ValueError(f"An observation has shape {values.shape[1:]}, but its space has {self.space.shape}.")
-        if values.dtype == np.float16:  # numba has no half floats
-            values = values.astype(np.float32)
-        return np.ascontiguousarray(values).reshape(len(values), self.columns)
+        return np.ascontiguousarray(values, self._dtype).reshape(len(values), self.columns)
 
 
 class Image(Features):

@@ -36,7 +36,7 @@ class GridEncoder(Encoder):
         adaptive: bool = True,
     ) -> None:
         super().__init__(space)
-        self._stacked = stacked
+        self._stacked, self._is_own_key = stacked, isinstance(space, spaces.Discrete)
         self._paths = [path for path, _ in leaves(space)]
         self._features = [features(_newest_frame(leaf) if stacked else leaf) for _, leaf in leaves(space)]
         self._grids = [part.grid for part in self._features]
@@ -46,7 +46,7 @@ class GridEncoder(Encoder):
 
     def encode(self, observations: Any, infos: Infos = ()) -> np.ndarray:
         parts = self._parts(observations)
-        if isinstance(self.space, spaces.Discrete):
+        if self._is_own_key:
             return parts[0][:, 0].astype(np.int64)
         return self._keys(parts, self._grids, self._keep_whole)
 

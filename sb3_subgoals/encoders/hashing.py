@@ -56,26 +56,34 @@ def fold_cells(keys: np.ndarray, values: np.ndarray, grid: np.ndarray, keep_whol
     :param grid: Shape (2, columns): each column's origin, and its cells per unit. 0 cells per unit means exact.
     :param keep_whole: Take a row of whole numbers exactly, whatever the grid: it is symbols cast to float.
     """
-    number = np.empty(1)
-    bits = number.view(np.uint64)
+    numbers = np.empty(values.shape[1])
+    bits = numbers.view(np.uint64)
     for row in range(len(values)):
-        whole, finite = keep_whole, True
-        for column in range(values.shape[1]):
-            value = np.float64(values[row, column])
+        whole, finite, huge = keep_whole, True, False
+        for column in range(len(numbers)):
+            value = numbers[column] = np.float64(values[row, column]) + 0.0  # turns -0.0 into 0.0
             whole &= value == np.floor(value)
             finite &= value - value == 0
+            huge |= abs(value) >= 2.0**53
         if not finite:
             return False
-        key = np.uint64(keys[row]) + np.uint64(whole) + np.uint64(0x9E3779B97F4A7C15)
-        for column in range(values.shape[1]):
-            value = np.float64(values[row, column])
-            if not whole and grid[1, column]:
-                number[0] = np.floor((value - grid[0, column]) * grid[1, column]) + 0.0
-            else:
-                number[0] = value + 0.0  # turns -0.0 into 0.0
-                if abs(value) >= 2.0**53:  # an integer this large loses its low bits as a float
-                    key += np.uint64(np.int64(values[row, column] % 4096))
-            key = (key ^ bits[0] ^ (bits[0] >> np.uint64(32))) * np.uint64(0xBF58476D1CE4E5B9)
-            key ^= key >> np.uint64(29)
+        key = _mixed(np.uint64(keys[row]) + np.uint64(whole))
+        for column in range(len(numbers) if huge or not whole else 0):
+            if grid[1, column] and not whole:
+                numbers[column] = np.floor((numbers[column] - grid[0, column]) * grid[1, column]) + 0.0
+            elif abs(numbers[column]) >= 2.0**53:  # an integer this large loses its low bits as a float
+                key = _mixed(key + np.uint64(np.int64(values[row, column] % 4096)))
+        # Columns are mixed one by one and summed, so that none has to wait for the one before.
+        salt = np.uint64(0)
+        for column in range(len(numbers)):
+            salt += np.uint64(0x9E3779B97F4A7C15)
+            key += _mixed(bits[column] ^ salt)
         keys[row] = np.int64(key)
     return True
+
+
+@kernel
+def _mixed(bits: np.uint64) -> np.uint64:
+    bits = (bits ^ (bits >> np.uint64(32))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(29))) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> np.uint64(32))

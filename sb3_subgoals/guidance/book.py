@@ -33,7 +33,7 @@ class Book:
         return self._weights[used] * (self._lesson[used] >= self.lessons - self._max_lessons)
 
     def draw(self, rng: np.random.Generator, batches: int, runs: int, run_length: int) -> np.ndarray:
-        """Rows drawn by weight, with shape (batches, runs * run_length). Each comes last in a run of consecutive rows."""
+        """Rows drawn by weight, with shape (batches, runs * run_length). Each ends a run of consecutive rows."""
         weights = self.weights
         ends = rng.choice(len(weights), (batches, runs, 1), p=weights / weights.sum())
         return ((ends + np.arange(1 - run_length, 1)) % len(weights)).reshape(batches, runs * run_length)

@@ -1,6 +1,5 @@
 """A learner's latest steps, as it saw them, cut into walks."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from sb3_subgoals.encoders.actions import ActionCoder
 from sb3_subgoals.guidance.book import Columns
 from sb3_subgoals.guidance.costs import UsualReward, fit_usual_reward, is_dense
 from sb3_subgoals.guidance.lessons import Walk
-from sb3_subgoals.shaping import Shaper
+from sb3_subgoals.shaping import Shaper, Step
 
 MAX_WALK = 4096
 JUDGING_STEPS = 1024
@@ -37,9 +36,9 @@ class Experience:
             normaliser if normaliser and normaliser.observation_space == model.observation_space else None
         )
 
-        self._observations = self._as_columns(model._last_obs)
+        self._observations = self._normaliser.old_obs if self._normaliser else model._last_obs
         actions = np.zeros((self._n_envs, *(model.action_space.shape or ())), model.action_space.dtype)
-        example = self._observations | {"action": actions}
+        example = _as_columns(self._observations) | {"action": actions}
         self.row_bytes = sum(values[0].nbytes for values in example.values())
         self.row_size = sum(values[0].size for values in example.values())
         self.capacity = min(max_bytes // (self._n_envs * self.row_bytes), MAX_WALK) * self._n_envs
@@ -52,39 +51,44 @@ class Experience:
         self.count = 0
         self.usual, self.dense = UsualReward(), False
         self._next_judging = JUDGING_STEPS // 8
-        self._episodes = list(shaper.episodes)
-        self._keys = [episode.key or 0 for episode in self._episodes]
+        self._pending: list[tuple[Any, np.ndarray, Step]] = []
+        self._max_pending = min(self.capacity // self._n_envs // 16 + 1, 64)
+        self._step_number, self._next_cut = shaper.last_step.number, self.capacity
         self._starts = [(row, True) for row in range(self._n_envs)]
 
-    def record(self, actions: np.ndarray, dones: np.ndarray, infos: Any, observations: Any) -> Iterator[Walk]:
-        """Take in the step that the shaper has just priced, and yield the walks that it ended.
+    def record(self, actions: np.ndarray, dones: np.ndarray, observations: Any) -> list[Walk]:
+        """Take in the step that the shaper has just priced, and return the walks that it ended.
 
         :param observations: What the learner got from the step.
         """
-        shaper, first = self._shaper, self.count
-        slots = slice(first % self.capacity, first % self.capacity + self._n_envs)
-        for name, values in self._observations.items():
-            self.columns[name][slots] = values
-        self.columns["action"][slots] = actions
-        self._observations = self._as_columns(observations)
-        sources, self._keys = self._keys, [episode.key or 0 for episode in shaper.episodes]
-        targets, rewards = [key or 0 for key in shaper.arrivals], [info["task_reward"] for info in infos]
-        self.steps[slots] = list(zip(sources, targets, rewards, shaper.achieved, shaper.terminated, strict=True))
+        step = self._shaper.last_step
+        self._pending.append((self._observations, actions, step))
+        self._observations = self._normaliser.old_obs if self._normaliser else observations
         self.count += self._n_envs
+        if step.number != self._step_number + 1:
+            # Someone else, such as an evaluation on the training env, has stepped it: the walks under way are broken.
+            self._starts = [(self.count + row, False) for row in range(self._n_envs)]
+        self._step_number = step.number
         if self.count >= self._next_judging:
             self._judge_rewards()
+        if len(self._pending) >= self._max_pending:
+            self._flush()
 
-        for row, (done, achieved) in enumerate(zip(dones.tolist(), shaper.achieved, strict=True)):
-            start, from_start = self._starts[row]
-            # Someone else, such as an evaluation on the training env, may have reset it.
-            foreign = not done and shaper.episodes[row] is not self._episodes[row]
-            if done or achieved or foreign or self.count + row - start >= self.capacity:
-                self._episodes[row], self._starts[row] = shaper.episodes[row], (self.count + row, done or achieved)
-                if not (foreign or self.dense):
-                    yield self._walk(np.arange(start, self.count, self._n_envs) % self.capacity, from_start)
+        ended = dones.tolist()
+        walks = []
+        if True in ended or True in step.achieved or self.count >= self._next_cut:
+            for row, (start, from_start) in enumerate(self._starts):
+                over = ended[row] or step.achieved[row]
+                if over or self.count + row - start >= self.capacity:
+                    self._starts[row] = self.count + row, over
+                    if start < self.count and self._shaper.price and not self.dense:
+                        walks.append(self._walk(np.arange(start, self.count, self._n_envs) % self.capacity, from_start))
+            self._next_cut = min(start - row for row, (start, _) in enumerate(self._starts)) + self.capacity
+        return walks
 
     def latest(self, count: int) -> np.ndarray:
         """The slots of the last ``count`` steps, or of all that are kept: env by env, oldest first."""
+        self._flush()
         count = min(-(-count // self._n_envs) * self._n_envs, self.count, self.capacity)
         return np.arange(self.count - count, self.count).reshape(-1, self._n_envs).T.ravel() % self.capacity
 
@@ -106,14 +110,21 @@ class Experience:
             return {name: torch.as_tensor(values, device=self._model.device) for name, values in observations.items()}
         return torch.as_tensor(observations, device=self._model.device)
 
-    def _as_columns(self, observations: Any) -> Columns:
-        if self._normaliser:
-            observations = self._normaliser.old_obs
-        if isinstance(observations, dict):
-            return {f"observation {name}": values for name, values in observations.items()}
-        return {"observation": observations}
+    def _flush(self) -> None:
+        """Write the pending steps to the ring. Doing so at every step would cost several times as much."""
+        if not self._pending:
+            return
+        observations, actions, steps = zip(*self._pending, strict=True)
+        slots = np.arange(self.count - len(steps) * self._n_envs, self.count) % self.capacity
+        self._pending.clear()
+        batches = [_as_columns(batch) | {"action": sent} for batch, sent in zip(observations, actions, strict=True)]
+        for name, column in self.columns.items():
+            column[slots] = np.concatenate([batch[name] for batch in batches])
+        for name in "source", "target", "reward", "achieved", "terminated":
+            self.steps[name][slots] = [value or 0 for step in steps for value in getattr(step, name)]
 
     def _walk(self, slots: np.ndarray, from_start: bool) -> Walk:
+        self._flush()
         steps = self.steps[slots]
         setbacks = (self.usual.is_setback(self.surprises(slots)) | steps["terminated"]) & ~steps["achieved"]
         keys = np.concatenate([steps["source"][:1], steps["target"]])
@@ -130,3 +141,9 @@ class Experience:
         if not self._continuous:
             return np.zeros(len(slots))
         return np.square(self.columns["action"][slots].reshape(len(slots), -1), dtype=float).sum(axis=1)
+
+
+def _as_columns(observations: Any) -> Columns:
+    if isinstance(observations, dict):
+        return {f"observation {name}": values for name, values in observations.items()}
+    return {"observation": observations}

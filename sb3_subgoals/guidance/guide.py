@@ -31,10 +31,13 @@ FOCUS = 0.5
 # So does the weight of steps that lead towards a lesson's goal from off its route.
 OFF_ROUTE = 0.25
 
+# Extra weight for a step that arrives at a subgoal, and at a state whose heterogeneity is still changing.
+SUBGOAL_EMPHASIS, CHANGE_EMPHASIS = 2, 1
+
 # Updates per 1,024 timesteps, and their batch size. An update on pixels costs far more beside the learner's own work.
 PACE, PIXEL_PACE = (14, 256), (6, 64)
 PIXEL_SIZE = 4096
-PRACTICE_FREQ = 256
+PRACTICE_FREQ = 128
 
 
 class Source(NamedTuple):
@@ -76,10 +79,10 @@ class Guide:
         """From 1 with no rewarded lesson to 0 with a full book."""
         return max(1 - self.rewarded.lessons / REWARDED_LESSONS, 0)
 
-    def record(self, actions: np.ndarray, dones: np.ndarray, infos: Any, observations: Any) -> None:
+    def record(self, actions: np.ndarray, dones: np.ndarray, observations: Any) -> None:
         """The arguments are those of ``Experience.record``."""
         if not self._shaper.rewards.help_is_over:
-            for walk in self.experience.record(actions, dones, infos, observations):
+            for walk in self.experience.record(actions, dones, observations):
                 self._study(walk)
 
     def practise(self) -> None:
@@ -128,6 +131,11 @@ class Guide:
         steps, weights = self.teacher.lesson(walk, self._shaper.discovery.memory, OFF_ROUTE * max(self._doubt, 0.2))
         if not len(steps):
             return
+        discovery = self._shaper.discovery
+        weights *= [
+            1 + SUBGOAL_EMPHASIS * (key in discovery.subgoal_set) + CHANGE_EMPHASIS * (key in discovery.changes)
+            for key in walk.keys[steps + 1].tolist()
+        ]
         if walk.rewarded:
             reward = self.experience.steps["reward"][walk.slots[-1]]
             worth = reward / self._shaper.rewards.scale if reward > 0 else 1

@@ -12,6 +12,8 @@ import torch
 LEARNING_RATE = 2e-3
 REFERENCE_PARAMETERS = 40_000  # larger networks get a smaller rate
 MAX_BOOST = 100.0
+# Adam moves every weight alike, so a unit that has few active inputs, as after a one-hot, would otherwise lag.
+LEAST_SPREAD = 16.0
 
 
 class InputLayer:
@@ -26,6 +28,8 @@ class InputLayer:
         self._low, self._high = self._low.minimum(inputs.amin(dim=0)), self._high.maximum(inputs.amax(dim=0))
         span = self._high - self._low
         self._mean, self._boost = inputs.mean(dim=0), torch.where(span > 0, 1 / span, 1).clamp(1, MAX_BOOST)
+        spread = ((inputs - self._mean).abs() * self._boost).sum(dim=1).mean()
+        self._boost *= LEAST_SPREAD / spread.clamp(1, LEAST_SPREAD)
 
     def take_gradient(self) -> None:
         weight, bias = self.layer.weight, self.layer.bias

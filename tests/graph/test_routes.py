@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import networkx as nx
 import numpy as np
 from hypothesis import given
@@ -27,5 +29,5 @@ def test_depths_are_distances_from_the_start(walk):
     states, depths = np.array([state for state, _ in walk]), np.full(10, 99)
     depths[states[0]] = 0
     shorten_depths(states, depths)
-    distances = nx.shortest_path_length(nx.DiGraph(zip(states[:-1], states[1:], strict=True)), states[0])
+    distances = nx.shortest_path_length(nx.DiGraph(pairwise(states)), states[0])
     assert depths.tolist() == [distances.get(state, 99) for state in range(10)]
