@@ -93,7 +93,8 @@ def plot_minigrid(env: gym.Env, subgoals: ArrayLike, encoder: Encoder | None = N
     figure = new_figure(4, 4)
     axes = figure.subplots()
     axes.imshow(grid.get_frame(highlight=False), extent=(-0.5, grid.width - 0.5, grid.height - 0.5, -0.5))
-    axes.scatter(*np.reshape(sorted(places), (-1, 2)).T, s=(200 / grid.width) ** 2, **MARK)
+    xs, ys = np.reshape(sorted(places), (-1, 2)).T
+    axes.scatter(xs, ys, s=(200 / grid.width) ** 2, **MARK)
     axes.set_axis_off()
     return figure
 

@@ -64,7 +64,7 @@ def fold_cells(keys: np.ndarray, values: np.ndarray, grid: np.ndarray, keep_whol
             value = numbers[column] = np.float64(values[row, column]) + 0.0  # turns -0.0 into 0.0
             whole &= value == np.floor(value)
             finite &= value - value == 0
-            huge |= abs(value) >= 2.0**53
+            huge |= bool(abs(value) >= 2.0**53)
         if not finite:
             return False
         key = _mixed(np.uint64(keys[row]) + np.uint64(whole))

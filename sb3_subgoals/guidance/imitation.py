@@ -24,7 +24,7 @@ class Imitator:
         self._policy: Any = model.policy
         self.recurrent = hasattr(self._policy, "lstm_actor")
         self._values = getattr(self._policy, "q_net", None) or getattr(self._policy, "quantile_net", None)
-        network = self._policy if isinstance(model, OnPolicyAlgorithm) else self._values or self._policy.actor
+        network: Any = self._policy if isinstance(model, OnPolicyAlgorithm) else self._values or self._policy.actor
         self.optimiser = CentredAdam(network)
 
     def loss(
