@@ -40,6 +40,8 @@ class Discovery:
     @property
     def scores(self) -> np.ndarray:
         """The subgoal score as of the last rebuild, aligned with the start of ``memory.keys``."""
+        if len(self._finder.score.values) < len(self.subgoals):  # just loaded
+            self._finder.find()
         return self._finder.score.values
 
     def rebuild(self) -> None:

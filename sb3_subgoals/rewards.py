@@ -8,6 +8,10 @@ from dataclasses import dataclass
 FAILING, MASTERED = 0.1, 0.02
 # However many still fail, it starts to fade once this many have succeeded, and is gone for good at twice as many.
 FADE_AFTER = 1000
+# Likewise after this many steps, for tasks in which nothing ever succeeds or ends.
+FADE_AFTER_STEPS = 5_000_000
+# The first steps of a run show what an untrained policy gets for free.
+PROBATION = 1000
 
 
 @dataclass
@@ -19,18 +23,21 @@ class TaskRewards:
     gain_total: float = 0.0
     costs: int = 0
     cost_total: float = 0.0
+    early_ends: int = 0
     successes: int = 0
     failure_rate: float = 1.0
 
     def observe(self, reward: float, terminated: bool) -> bool:
         """Count one step, and say whether it achieved something.
 
-        A positive reward does. Where nearly every step has a cost, so does a free step, or an end that costs no more.
+        A positive reward does. In a task that has shown nothing but costs, so does a free step, or a cheap end.
         """
         if not math.isfinite(reward):
             raise ValueError(f"The env returned a reward of {reward}.")
         self.steps += 1
         if reward > 0:
+            if not self.gains:  # the task has a real reward, so the ends that seemed successes were not
+                self.successes, self.failure_rate = 0, 1.0
             self.gains += 1
             self.gain_total += reward
             return True
@@ -39,7 +46,10 @@ class TaskRewards:
             self.cost_total -= reward
             if not terminated or -reward > 2 * self.cost_total / self.costs:
                 return False
-        return self.costs > 0.9 * self.steps
+        if self.steps <= PROBATION:
+            self.early_ends += terminated and 2 * self.costs > self.steps
+            return False
+        return self.costs > 0.9 * self.steps and not self.gains and not self.is_ambiguous
 
     def observe_all(self, rewards: Sequence[float], terminated: Sequence[bool]) -> list[bool]:
         """``observe`` for several envs, with a short cut for the usual step of a sparse task."""
@@ -53,6 +63,11 @@ class TaskRewards:
         self.failure_rate += 0.03 * ((not succeeded) - self.failure_rate)
 
     @property
+    def is_ambiguous(self) -> bool:
+        """Whether costs are easy to end, and nothing has paid yet. Such an end may be the goal, or a hole."""
+        return self.early_ends >= 3 and not self.gains
+
+    @property
     def scale(self) -> float:
         """The mean positive reward; until there is one, the mean cost; until there is one of those, 1."""
         if self.gains:
@@ -63,8 +78,12 @@ class TaskRewards:
     def strength(self) -> float:
         """The share of help given now. It ends, so that the final policy answers to the task alone."""
         need = (self.failure_rate - MASTERED) / (FAILING - MASTERED)
-        return max(min(need, 2 - self.successes / FADE_AFTER, 1.0), 0.0)
+        return max(min(need, self._life_left, 1.0), 0.0)
 
     @property
     def help_is_over(self) -> bool:
-        return self.successes >= 2 * FADE_AFTER
+        return self._life_left <= 0
+
+    @property
+    def _life_left(self) -> float:
+        return 2 - max(self.successes / FADE_AFTER, self.steps / FADE_AFTER_STEPS)

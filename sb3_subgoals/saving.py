@@ -2,12 +2,13 @@
 
 import json
 import os
+import pickle
 import uuid
 import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -18,6 +19,21 @@ Arrays = Mapping[str, np.ndarray]
 
 class SaveFileError(ValueError):
     """A save file is damaged, is of another kind, or does not fit the env."""
+
+
+class Attachment(Protocol):
+    """Something that is saved along with its owner."""
+
+    def to_groups(self) -> Mapping[str, Arrays]: ...
+
+
+class SavedGroups(NamedTuple):
+    """An attachment as it comes back from a file."""
+
+    groups: Mapping[str, Arrays]
+
+    def to_groups(self) -> Mapping[str, Arrays]:
+        return self.groups
 
 
 def write_file(path: FilePath, kind: str, header: Mapping[str, Any], groups: Mapping[str, Arrays]) -> None:
@@ -44,6 +60,11 @@ def write_file(path: FilePath, kind: str, header: Mapping[str, Any], groups: Map
 def read_file(path: FilePath, kind: str) -> tuple[dict[str, Any], dict[str, dict[str, np.ndarray]]]:
     """The header and the groups that ``write_file`` was given. Empty groups are left out."""
     with open(path, "rb") as file, blame_file(path):
+        if file.read(1) == pickle.PROTO:
+            raise SaveFileError(
+                f"{path} is a pickle, not an sb3_subgoals save file. If VecNormalize lies outside the subgoal wrapper, "
+                "save() writes VecNormalize's own file: call save_subgoals() instead."
+            )
         with zipfile.ZipFile(file) as archive:
             # NumPy stops reading at an array's stated end, so it would miss some damage that a checksum shows.
             if broken := archive.testzip():

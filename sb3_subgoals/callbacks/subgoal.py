@@ -61,13 +61,19 @@ class SubgoalCallback(BaseCallback):
         self._prepare_guide()
 
     def _prepare_guide(self) -> None:
-        """The wrapper keeps what a guide has learned, so that it lasts across ``learn`` calls and is saved with it."""
-        self.guide = None
-        if self.guidance and self.wrapper.shaper.options.scheme != "paper":
-            self.guide = Guide(self.model, self.wrapper.shaper, self.route_memory_mb << 20, self._new_teacher())
-            if groups := self.wrapper.attachments():
+        """The wrapper keeps the guide, so that it lasts across ``learn`` calls and is saved with the memory."""
+        earlier, max_bytes = self.wrapper.attachment, self.route_memory_mb << 20
+        if not self.guidance or self.wrapper.shaper.options.scheme == "paper":
+            self.guide = None
+        elif isinstance(earlier, Guide) and earlier.model is self.model and earlier.max_bytes == max_bytes:
+            self.guide = earlier
+            earlier.experience.catch_up()
+        else:
+            self.guide = self.wrapper.attachment = Guide(
+                self.model, self.wrapper.shaper, max_bytes, self._new_teacher()
+            )
+            if groups := earlier.to_groups():
                 self.guide.restore(groups)
-            self.wrapper.attachments = self.guide.to_groups
 
     def _new_teacher(self) -> Teacher:
         return Teacher()

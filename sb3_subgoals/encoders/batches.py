@@ -21,6 +21,11 @@ def leaves(space: spaces.Space, path: Path = ()) -> Iterator[tuple[Path, spaces.
         yield path, space
 
 
+def counts_frames_first(space: spaces.Space, frames: int) -> bool:
+    """Whether a stack of ``frames`` still has them on the first axis, as it does not once it is flattened."""
+    return all(leaf.shape is not None and leaf.shape[:1] == (frames,) for _, leaf in leaves(space))
+
+
 def part_at(observations: Any, path: Path) -> Any:
     """The part of an observation, or of a batch, that a path from ``leaves`` reaches."""
     for step in path:

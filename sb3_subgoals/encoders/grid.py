@@ -8,7 +8,7 @@ from gymnasium import spaces
 
 from sb3_subgoals.encoders.base import Encoder, Infos
 from sb3_subgoals.encoders.batches import leaves, not_finite, part_at
-from sb3_subgoals.encoders.features import Features, Numbers
+from sb3_subgoals.encoders.features import Features
 from sb3_subgoals.encoders.hashing import fold_cells
 
 SAMPLE_STEPS = 2048
@@ -17,6 +17,7 @@ SAMPLE_BYTES = 64 << 20
 # Novelty is the number of distinct keys in the sample, over its steps.
 TOO_COARSE, TARGET_NOVELTY, TOO_FINE = 0.02, 0.04, 0.5
 EXACT_TOO_FINE = 0.85
+MAX_SYMBOLS = 128
 
 
 class GridEncoder(Encoder):
@@ -107,10 +108,8 @@ class GridEncoder(Encoder):
 
         exact_grids = [np.zeros_like(grid) for grid in self._grids]
         current, exact = novelty(self._grids, keep_whole=True), novelty(exact_grids)
-        symbolic = exact <= EXACT_TOO_FINE and all(
-            isinstance(part, Numbers) or not part.resizable for part in self._features
-        )
-        if symbolic or exact <= TARGET_NOVELTY:
+        symbolic = all(_are_symbols(features, part) for features, part in zip(self._features, rows, strict=True))
+        if exact <= (EXACT_TOO_FINE if symbolic else TARGET_NOVELTY):
             # Whole observations recur, so they are the states.
             return exact_grids if current < exact else None
         if TOO_COARSE <= current <= TOO_FINE:
@@ -130,6 +129,14 @@ class GridEncoder(Encoder):
             middle = (low + high) / 2
             low, high = (middle, high) if novelty(grids_at(2**middle)) < TARGET_NOVELTY else (low, middle)
         return grids_at(2**high)
+
+
+def _are_symbols(features: Features, values: np.ndarray) -> bool:
+    """Continuous values can recur too, after a fixed start, but they are not whole and take many values."""
+    if features.comparable:
+        return False
+    distinct = 1 + np.count_nonzero(np.diff(np.sort(values, axis=0), axis=0), axis=0)
+    return bool(((distinct <= MAX_SYMBOLS) | (values % 1 == 0).all(axis=0)).all())
 
 
 def _motion(part: np.ndarray, comparable: bool) -> np.ndarray:

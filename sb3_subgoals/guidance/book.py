@@ -26,6 +26,9 @@ class Book:
         self._written += len(rows)
         self.lessons += 1
 
+    def clear(self) -> None:
+        self.lessons = self._written = 0
+
     @property
     def weights(self) -> np.ndarray:
         """One for each row in use; 0 for a lesson that is too old."""

@@ -36,7 +36,7 @@ class Experience:
             normaliser if normaliser and normaliser.observation_space == model.observation_space else None
         )
 
-        self._observations = self._normaliser.old_obs if self._normaliser else model._last_obs
+        self._see(model._last_obs)
         actions = np.zeros((self._n_envs, *(model.action_space.shape or ())), model.action_space.dtype)
         example = _as_columns(self._observations) | {"action": actions}
         self.row_bytes = sum(values[0].nbytes for values in example.values())
@@ -63,7 +63,7 @@ class Experience:
         """
         step = self._shaper.last_step
         self._pending.append((self._observations, actions, step))
-        self._observations = self._normaliser.old_obs if self._normaliser else observations
+        self._see(observations)
         self.count += self._n_envs
         if step.number != self._step_number + 1:
             # Someone else, such as an evaluation on the training env, has stepped it: the walks under way are broken.
@@ -85,6 +85,13 @@ class Experience:
                         walks.append(self._walk(np.arange(start, self.count, self._n_envs) % self.capacity, from_start))
             self._next_cut = min(start - row for row, (start, _) in enumerate(self._starts)) + self.capacity
         return walks
+
+    def catch_up(self) -> None:
+        """Call at the start of a later ``learn``. If that has reset the envs, the walks under way are dropped."""
+        if self._model._last_obs is not self._seen:
+            self._see(self._model._last_obs)
+            self._starts = [(self.count + row, True) for row in range(self._n_envs)]
+            self._step_number = self._shaper.last_step.number
 
     def latest(self, count: int) -> np.ndarray:
         """The slots of the last ``count`` steps, or of all that are kept: env by env, oldest first."""
@@ -109,6 +116,10 @@ class Experience:
         if isinstance(observations, dict):
             return {name: torch.as_tensor(values, device=self._model.device) for name, values in observations.items()}
         return torch.as_tensor(observations, device=self._model.device)
+
+    def _see(self, observations: Any) -> None:
+        self._seen = observations
+        self._observations = self._normaliser.old_obs if self._normaliser else observations
 
     def _flush(self) -> None:
         """Write the pending steps to the ring. Doing so at every step would cost several times as much."""

@@ -14,6 +14,7 @@ from sb3_subgoals.guidance.experience import Experience
 from sb3_subgoals.guidance.forecast import Forecast
 from sb3_subgoals.guidance.imitation import RUN_LENGTH, Imitator
 from sb3_subgoals.guidance.lessons import Teacher, Walk
+from sb3_subgoals.saving import SavedGroups
 from sb3_subgoals.shaping import Shaper
 
 MAX_ROWS = 32_768
@@ -56,7 +57,8 @@ class Guide:
     """
 
     def __init__(self, model: BaseAlgorithm, shaper: Shaper, max_bytes: int, teacher: Teacher) -> None:
-        self._model, self._shaper, self.teacher = model, shaper, teacher
+        self.model, self._shaper, self.teacher = model, shaper, teacher
+        self.max_bytes = max_bytes
         self.experience = Experience(model, shaper, max_bytes // 2)
         rows = min(max_bytes // 4 // self.experience.row_bytes, MAX_ROWS)
         self.rewarded = Book(rows, REWARDED_LESSONS)
@@ -67,6 +69,11 @@ class Guide:
         self._pace = PIXEL_PACE if self.experience.row_size >= PIXEL_SIZE else PACE
         self._rng = np.random.default_rng(model.seed)
         self._practised_at = self._news_at = self._edges = 0
+        self._paid = False
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy of the env takes the lessons along, but not the learner."""
+        return SavedGroups, (self.to_groups(),)
 
     @property
     def nbytes(self) -> int:
@@ -81,6 +88,11 @@ class Guide:
 
     def record(self, actions: np.ndarray, dones: np.ndarray, observations: Any) -> None:
         """The arguments are those of ``Experience.record``."""
+        if self._shaper.rewards.gains and not self._paid:
+            self._paid = True
+            if self.rewarded.lessons:  # they led to ends that only seemed to be the goal
+                self.rewarded.clear()
+                self._forecast = Forecast(self.experience)
         if not self._shaper.rewards.help_is_over:
             for walk in self.experience.record(actions, dones, observations):
                 self._study(walk)
@@ -103,7 +115,7 @@ class Guide:
         if not draws:
             return
 
-        model, names = self._model, self.experience.columns
+        model, names = self.model, self.experience.columns
         smoothing, focus = torch.tensor(manners, device=model.device).T[..., None]
         model.policy.set_training_mode(True)
         for update in range(n_updates):
@@ -116,11 +128,14 @@ class Guide:
 
     def to_groups(self) -> dict[str, Columns]:
         state = self.teacher.to_arrays() | {"rng": np.array(json.dumps(self._rng.bit_generator.state))}
+        state |= self._forecast.to_arrays() | {"paid": np.array(self._paid)}
         return {"guide": state, "rewarded": self.rewarded.to_arrays(), "exploring": self.exploring.to_arrays()}
 
     def restore(self, groups: Mapping[str, Any]) -> None:
         """Take back what ``to_groups`` gave, less any lessons that were for other inputs than this learner's."""
         self.teacher.restore(groups["guide"], self._shaper.discovery.memory)
+        self._forecast.restore(groups["guide"], self._shaper.discovery.memory)
+        self._paid = bool(groups["guide"]["paid"])
         self._rng.bit_generator.state = json.loads(groups["guide"]["rng"].item())
         for book, arrays in (self.rewarded, groups["rewarded"]), (self.exploring, groups["exploring"]):
             columns = self.experience.columns.items()
@@ -146,7 +161,7 @@ class Guide:
     def _sources(self) -> list[Source]:
         memory, rewards = self._shaper.discovery.memory, self._shaper.rewards
         # With dense rewards the learner has a signal at every step, and a short route may not be a good one.
-        if self.experience.dense or not len(memory):
+        if self.experience.dense or rewards.is_ambiguous or not len(memory):
             return []
         if len(memory.edges) != self._edges:
             self._edges, self._news_at = len(memory.edges), self.experience.count
@@ -156,7 +171,7 @@ class Guide:
         if not self.teacher.routes_repeat and self.experience.actions_are_listed:
             if not (curiosity or rewards.successes):
                 return []
-            slots = self._forecast.best_recent_steps(memory, rewards.scale, curiosity)
+            slots = self._forecast.best_recent_steps(memory, rewards, curiosity)
             self.expected.add(self._rows(slots), np.ones(len(slots)))
             return [Source(self.expected, float(len(slots) > 0), LEAST_SMOOTHING)]
         exploring = EXPLORING_WEIGHT * curiosity * (self.exploring.lessons > 0)

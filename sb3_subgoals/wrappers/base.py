@@ -1,7 +1,6 @@
 """What the two wrappers have in common: access to the shaper's results, and its save file."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -12,17 +11,17 @@ from sb3_subgoals.encoders.batches import describe
 from sb3_subgoals.graph.memory import NeighbourMemory
 from sb3_subgoals.options import Options
 from sb3_subgoals.rewards import TaskRewards
-from sb3_subgoals.saving import Arrays, FilePath, SaveFileError, blame_file, read_file, write_file
+from sb3_subgoals.saving import Attachment, FilePath, SavedGroups, SaveFileError, blame_file, read_file, write_file
 from sb3_subgoals.shaping import Shaper
 
 FILE_KIND = "subgoal wrapper"
 
 
 class ShaperAccess:
-    """The methods of both wrappers. ``attachments`` gives the callback's arrays, to be saved along."""
+    """The methods of both wrappers. ``attachment`` is the callback's guide, which is saved along."""
 
     shaper: Shaper
-    attachments: Callable[[], Mapping[str, Arrays]]
+    attachment: Attachment = SavedGroups({})
 
     @property
     def memory(self) -> NeighbourMemory:
@@ -66,7 +65,11 @@ class ShaperAccess:
             "steps_since_rebuild": shaper.steps_since_rebuild,
         }
         groups = {"discovery": shaper.discovery.to_arrays(), "encoder": self.encoder.to_arrays()}
-        write_file(path, FILE_KIND, header, {**self.attachments(), **groups})
+        write_file(path, FILE_KIND, header, {**self.attachment.to_groups(), **groups})
+
+    def save_subgoals(self, path: FilePath) -> None:
+        """``save``, under a name that ``VecNormalize`` does not hide when it lies outside."""
+        self.save(path)
 
     @classmethod
     def load(cls, path: FilePath, env: Any, **options: Any) -> Self:
@@ -96,7 +99,7 @@ class ShaperAccess:
             shaper.discovery.restore(groups.pop("discovery"))
             shaper.rewards = TaskRewards(**header["rewards"])
             shaper.steps_since_rebuild = int(header["steps_since_rebuild"])
-        wrapper.attachments = groups.copy
+        wrapper.attachment = SavedGroups(groups)
         return wrapper
 
 

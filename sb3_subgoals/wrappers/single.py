@@ -5,7 +5,7 @@ from typing import Any
 import gymnasium as gym
 
 from sb3_subgoals.encoders import StateKey
-from sb3_subgoals.encoders.batches import batch_of
+from sb3_subgoals.encoders.batches import batch_of, counts_frames_first
 from sb3_subgoals.options import Options
 from sb3_subgoals.shaping import Shaper, report_no_bonus
 from sb3_subgoals.wrappers import stack
@@ -41,8 +41,8 @@ class SubgoalReward(ShaperAccess, gym.Wrapper, gym.utils.RecordConstructorArgs):
         if settings.encoder == "auto" and is_wrapped(StateKey):
             settings.encoder = "info"
         stacked = is_wrapped(gym.wrappers.FrameStackObservation)
+        stacked = stacked and counts_frames_first(env.observation_space, env.get_wrapper_attr("stack_size"))
         self.shaper = Shaper(env.observation_space, env.action_space, 1, settings, stacked=stacked)
-        self.attachments = dict
         self._lives = stack.Lives(1) if env.has_wrapper_attr("was_real_done") else None
         self._same_game = False
         self._outer_monitors: list[Any] = []

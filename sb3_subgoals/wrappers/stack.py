@@ -8,11 +8,11 @@ from typing import Any
 import gymnasium as gym
 
 ORDER = (
-    "The order, from the inside out, is: Monitor, AtariWrapper, the subgoal wrapper, VecNormalize, VecFrameStack. "
+    "The order, from the inside out, is: Monitor, AtariWrapper or other reward wrappers, the subgoal wrapper, "
+    "VecNormalize, VecFrameStack. "
     "For example: VecFrameStack(VecNormalize(VecSubgoalReward(make_vec_env(...))), 4)."
 )
 # Wrappers go by name, so that this module needs no SB3.
-ERASE_BONUS = {"ClipRewardEnv"}
 MONITORS = {"Monitor", "VecMonitor", "RecordEpisodeStatistics"}
 
 
@@ -27,7 +27,7 @@ def layers(env: Any) -> Iterator[Any]:
     """``env`` and all that it wraps. A ``DummyVecEnv`` of one env leads on to that env."""
     while env is not None:
         yield env
-        sub_envs: Any = () if isinstance(env, gym.Env) else vars(env).get("envs", ())
+        sub_envs: Any = env.envs if is_named(env, {"DummyVecEnv"}) else ()
         env = env.env if isinstance(env, gym.Wrapper) else sub_envs[0] if len(sub_envs) == 1 else vars(env).get("venv")
 
 
@@ -46,21 +46,26 @@ def enclosing_layers(wrapper: Any) -> list[Any]:
     found: list[Any] = []
     while frame is not None and frame.f_code.co_name == "reset":
         layer = frame.f_locals.get("self")
-        if hasattr(layer, "__dict__") and any(inner is wrapper for inner in layers(layer)):
+        if is_named(layer, {"Env", "VecEnv"}) and any(inner is wrapper for inner in layers(layer)):
             found = list(layers(layer))
         frame = frame.f_back
     return found[: found.index(wrapper)][::-1] if found else []
 
 
 def outer_monitors(wrapper: Any) -> list[Any]:
-    """The monitors around ``wrapper``, which must be in its ``reset``. Refuses layers that would erase its bonus."""
-    outer = enclosing_layers(wrapper)
-    for layer in outer:
-        if is_named(layer, ERASE_BONUS):
-            raise WrapperOrderError(
-                "AtariWrapper's reward clipping lies outside the subgoal wrapper: a bonus becomes 1."
-            )
-    return [layer for layer in outer if is_named(layer, MONITORS)]
+    """The monitors around ``wrapper``, which must be in its ``reset``. Refuses layers that would distort its bonus."""
+    monitors, normaliser = [], None
+    for layer in enclosing_layers(wrapper):
+        name = type(layer).__name__
+        if isinstance(layer, gym.RewardWrapper):
+            raise WrapperOrderError(f"{name} lies outside the subgoal wrapper, and would clip or rescale its bonus.")
+        if isinstance(layer, gym.wrappers.NormalizeReward) or vars(layer).get("norm_reward"):
+            normaliser = name
+        if is_named(layer, MONITORS):
+            if normaliser:
+                raise WrapperOrderError(f"{name} lies outside {normaliser}, so it cannot log the task's return.")
+            monitors.append(layer)
+    return monitors
 
 
 def hide_bonus(monitor: Any, row: int, bonus: float) -> None:
@@ -91,6 +96,8 @@ def check_inner_layers(is_wrapped: Callable[[type[gym.Wrapper]], bool], ours: ty
     """Refuse Gymnasium wrappers that must not lie inside ours."""
     if is_wrapped(gym.wrappers.NormalizeObservation):
         raise WrapperOrderError("NormalizeObservation lies inside the subgoal wrapper, so a state's key would drift.")
+    if is_wrapped(gym.wrappers.Autoreset):
+        raise WrapperOrderError("Autoreset lies inside the subgoal wrapper, so a reset would look like a step.")
     if is_wrapped(ours):
         raise WrapperOrderError("The env has a SubgoalReward already. Use one subgoal wrapper, not two.")
 

@@ -11,6 +11,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecEnvWrapper,
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
 
 from sb3_subgoals.encoders import StateKey
+from sb3_subgoals.encoders.batches import counts_frames_first
 from sb3_subgoals.options import Options
 from sb3_subgoals.shaping import Shaper, report_no_bonus
 from sb3_subgoals.wrappers import stack
@@ -33,10 +34,10 @@ class VecSubgoalReward(ShaperAccess, VecEnvWrapper):
         if settings.encoder == "auto" and all(venv.env_is_wrapped(StateKey)):
             settings.encoder = "info"
         stacked = all(venv.env_is_wrapped(gym.wrappers.FrameStackObservation))
+        stacked = stacked and counts_frames_first(venv.observation_space, venv.get_attr("stack_size")[0])
         self.shaper = Shaper(
             deepcopy(venv.observation_space), venv.action_space, venv.num_envs, settings, stacked=stacked
         )
-        self.attachments = dict
         self._lives = stack.Lives(venv.num_envs) if venv.has_attr("was_real_done") else None
         self._outer_monitors: list[Any] = []
         self._sent_actions: Any = None

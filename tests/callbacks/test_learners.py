@@ -115,7 +115,7 @@ def test_training_on_minigrid(learner):
     env = VecSubgoalReward(make_vec_env(lambda: make_minigrid("MiniGrid-DoorKey-5x5-v0"), 4, seed=0))
     spy = Spy()
     make(learner, env).learn(2560, callback=[SubgoalCallback(), spy])
-    assert 20 < len(env.memory) < 1000 and spy.column("visit_bonus").any() and spy.column("task_reward").any()
+    assert 20 < len(env.memory) < 1000 and spy.column("visit_bonus").any() and env.memory.edges["count"].sum() == 2560
 
 
 @pytest.mark.parametrize("learner", [PPO, DQN])

@@ -79,6 +79,19 @@ def test_every_cell_of_a_symbolic_grid_matters(dtype):
     assert len(set(encoder.encode(np.eye(148, 147, dtype=dtype).reshape(-1, 7, 7, 3)))) == 148
 
 
+def test_keys_are_those_of_format_1():
+    """Saved memories hold keys, so changing any of these needs a migration."""
+    frame = (np.arange(84 * 84 * 3) % 251).reshape(84, 84, 3)
+    keys = [
+        make_encoder(VECTOR).key([0.1, 0.2, -0.3, 0.9]),
+        make_encoder(VECTOR).key([1, 0, 0, -1]),
+        make_encoder(VECTOR, "projection").key([0.1, 0.2, -0.3, 0.9]),
+        make_encoder(PICTURE).key(frame),
+        stable_key(("room", 3, 0.5)),
+    ]
+    assert [key % 10**6 for key in keys] == [240693, 668245, 733659, 446480, 506207]
+
+
 def test_huge_integers_keep_their_low_bits():
     encoder = make_encoder(spaces.Box(0, 2**62, (1,), np.int64))
     assert encoder.key([2**60]) != encoder.key([2**60 + 1])

@@ -29,13 +29,13 @@ def walk(columns, step):
 
 def test_too_coarse_a_grid_is_refined():
     _, before, after = adapted(spaces.Box(-1000, 1000, (2,)), walk(2, 0.01))
-    assert before <= 4 and 100 < after < 600
+    assert before <= 4 and 50 < after < 200
 
 
 @pytest.mark.parametrize("columns", [3, 100])
 def test_too_fine_a_grid_is_coarsened(columns):
     _, before, after = adapted(spaces.Box(-np.inf, np.inf, (columns,)), walk(columns, 50))
-    assert before > 2000 and 100 < after < 600
+    assert before > 2000 and 50 < after < 200
 
 
 def test_scaled_symbols_become_exact():
@@ -44,18 +44,24 @@ def test_scaled_symbols_become_exact():
     assert (before, after) == (1, len(np.unique(symbols, axis=0)))
 
 
+def test_continuous_values_that_recur_are_not_symbols():
+    points = walk(2, 1)
+    points[1400:] = points[:648]
+    assert adapted(spaces.Box(-np.inf, np.inf, (2,)), points)[2] < 200
+
+
 def test_a_clock_is_ignored():
     place = (walk(1, 0.3) % 200).astype(int)
     noise = np.random.default_rng(1).integers(256, size=(2048, 3))
     encoder, before, after = adapted(spaces.Box(0, 255, (4,), np.uint8), np.hstack([place, noise]))
     assert before > 2000 and after < 600
-    assert encoder.key([20, 100, 100, 100]) == encoder.key([20, 101, 102, 103]) != encoder.key([21, 100, 100, 100])
+    assert encoder.key([20, 100, 100, 100]) == encoder.key([20, 101, 102, 103]) != encoder.key([190, 100, 100, 100])
 
 
 def test_noisy_frames_are_coarsened():
     frames = np.random.default_rng(0).integers(60, size=(2048, 42, 42, 1))
     _, before, after = adapted(spaces.Box(0, 255, (42, 42, 1), np.uint8), frames)
-    assert before > 2000 and 100 < after < 600
+    assert before > 2000 and 50 < after < 200
 
 
 def test_minigrid_keys_stay_exact():

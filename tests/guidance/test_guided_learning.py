@@ -1,3 +1,5 @@
+from copy import deepcopy
+
 import ale_py
 import gymnasium as gym
 import numpy as np
@@ -13,7 +15,7 @@ from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
 
 from benchmarks.learning.run import evaluate
 from benchmarks.learning.tasks import Task, make_learner
-from sb3_subgoals import SubgoalCallback, VecSubgoalReward
+from sb3_subgoals import SubgoalCallback, SubgoalReward, VecSubgoalReward
 
 gym.register_envs(ale_py)
 
@@ -143,9 +145,37 @@ def test_dense_rewards_get_no_guidance(env_id):
 def test_guidance_ends_once_the_task_is_mastered():
     env, callback = VecSubgoalReward(make_vec_env(lambda: Ladder(*DISCRETE), 4)), SubgoalCallback()
     model = PPO("MlpPolicy", env, seed=0, **ONCE).learn(6000, callback=callback)
-    assert callback.guide.updates > 0
+    updates = callback.guide.updates
     model.learn(1000, callback=callback, reset_num_timesteps=False)
-    assert callback.guide.updates == 0 and env.shaper.price == 0
+    assert callback.guide.updates == updates > 0 and env.shaper.price == 0
+
+
+@pytest.mark.parametrize("reset", [False, True])
+def test_guidance_runs_when_each_learn_is_one_rollout(reset):
+    model = PPO("MlpPolicy", VecSubgoalReward(make_vec_env(lambda: Ladder(*DISCRETE), 4)), seed=0, **ONCE)
+    for _ in range(5):
+        callback = SubgoalCallback()
+        model.learn(256, callback=callback, reset_num_timesteps=reset)
+    assert callback.guide.updates >= 12 and set(callback.guide.to_groups()["rewarded"]["action"]) == {2}
+
+
+def test_a_hole_that_ends_the_step_costs_is_not_taught():
+    arguments = {"is_slippery": False, "reward_schedule": (1, -0.01, -0.01)}
+    model = PPO(
+        "MlpPolicy", VecSubgoalReward(make_vec_env("FrozenLake-v1", 4, env_kwargs=arguments)), seed=1, n_steps=64
+    )
+    model.learn(4000, callback=SubgoalCallback())
+    assert np.mean([episode["r"] > 0 for episode in model.ep_info_buffer]) > 0.8
+
+
+def test_expected_values_are_saved_and_copied_without_the_learner(tmp_path):
+    env = SubgoalReward(gym.make("FrozenLake-v1"))
+    A2C("MlpPolicy", env, n_steps=128, seed=0).learn(2048, callback=SubgoalCallback())
+    before = env.attachment.to_groups()["guide"]["outcomes"]
+    deepcopy(env).save(tmp_path / "run")
+    loaded = SubgoalReward.load(tmp_path / "run", gym.make("FrozenLake-v1"))
+    A2C("MlpPolicy", loaded).learn(0, callback=SubgoalCallback())
+    assert before[0].sum() > 1500 and np.array_equal(loaded.attachment.to_groups()["guide"]["outcomes"], before)
 
 
 def test_stored_frames_stay_within_the_cap():

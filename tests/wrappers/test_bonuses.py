@@ -72,10 +72,12 @@ def test_help_ends_even_if_half_the_episodes_always_fail():
     ("steps", "achieved", "scale"),
     [
         ([(0, False), (0, True)], False, 1),  # a hole
-        ([(0, False)] * 20 + [(-5, True)], False, 5),  # lava
-        ([(-1, False)] * 20 + [(-1, True)], True, 1),  # the end of a costly episode
-        ([(-1, False)] * 20 + [(0, False)], True, 1),  # a free step at the goal
-        ([(-1, False)] * 19 + [(-101, True)], False, 6),  # a crash
+        ([(0, False)] * 2000 + [(-5, True)], False, 5),  # lava
+        ([(-1, False)] * 2000 + [(-1, True)], True, 1),  # the end of a costly episode
+        ([(-1, False)] * 2000 + [(0, False)], True, 1),  # a free step at the goal
+        ([(-1, False)] * 1999 + [(-2001, True)], False, 2),  # a crash
+        (([(-1, False)] * 19 + [(-1, True)]) * 100, False, 1),  # an end that anyone finds
+        ([(3, True)] + [(-1, False)] * 2000 + [(-1, True)], False, 3),  # an end, where the task can pay
         ([(-1, False), (4, False), (2, True)], True, 3),
     ],
 )

@@ -104,6 +104,11 @@ def test_a_gymnasium_frame_stack_inside_is_keyed_by_its_newest_frame():
     assert 10 <= len(env.memory) <= 16
 
 
+def test_a_flattened_frame_stack_keeps_all_of_its_values():
+    env = SubgoalReward(gym.wrappers.FlattenObservation(gym.wrappers.FrameStackObservation(gym.make("CartPole-v1"), 2)))
+    assert env.encoder.key([0, 0, 0, 0, 1, 0, 0, 0]) != env.encoder.key([0, 0, 0, 0, 0, 1, 0, 0])
+
+
 def test_a_life_is_not_a_game():
     env = VecSubgoalReward(make_atari_env("BreakoutNoFrameskip-v4", 1, seed=0))
     infos = [step[0] for step in wander(env, 500)[1]]

@@ -3,7 +3,7 @@ import gymnasium as gym
 import pytest
 from stable_baselines3.common.atari_wrappers import AtariWrapper
 from stable_baselines3.common.env_util import make_vec_env
-from stable_baselines3.common.vec_env import VecCheckNan, VecFrameStack, VecNormalize
+from stable_baselines3.common.vec_env import DummyVecEnv, VecCheckNan, VecFrameStack, VecMonitor, VecNormalize
 
 from sb3_subgoals import SubgoalReward, VecSubgoalReward
 from tests.support import Track
@@ -16,7 +16,12 @@ WRONG_ORDERS = {
     "NormalizeObservation lies inside": lambda: SubgoalReward(gym.wrappers.NormalizeObservation(Track())),
     "VecSubgoalReward already": lambda: VecSubgoalReward(VecSubgoalReward(make_vec_env(Track))),
     "a SubgoalReward already": lambda: VecSubgoalReward(make_vec_env(Track, wrapper_class=SubgoalReward)),
-    "clipping lies outside": lambda: AtariWrapper(SubgoalReward(gym.make("PongNoFrameskip-v4"))).reset(),
+    "Autoreset lies inside": lambda: SubgoalReward(gym.wrappers.Autoreset(Track())),
+    "TransformReward lies outside": lambda: gym.wrappers.TransformReward(SubgoalReward(Track()), abs).reset(),
+    "VecMonitor lies outside VecNormalize": lambda: VecMonitor(
+        VecNormalize(VecSubgoalReward(DummyVecEnv([Track])))
+    ).reset(),
+    "ClipRewardEnv lies outside": lambda: AtariWrapper(SubgoalReward(gym.make("PongNoFrameskip-v4"))).reset(),
 }
 
 
@@ -57,7 +62,21 @@ def test_bad_options_are_named(options):
         SubgoalReward(Track(), **options)
 
 
-def test_our_names_pass_through_vecnormalize():
+def test_a_users_own_reset_method_is_not_taken_for_a_wrapper():
+    class Runner:
+        def reset(self):
+            self.envs = VecSubgoalReward(make_vec_env(Track, 2))
+            return self.envs.reset()
+
+    assert Runner().reset().tolist() == [[0], [0]]
+
+
+def test_our_names_pass_through_vecnormalize(tmp_path):
     env = VecNormalize(VecSubgoalReward(make_vec_env(Track)))
     env.set_evaluation(True)
     assert env.training and env.venv.shaper.options.evaluation and len(env.subgoals) == 0
+    env.save_subgoals(tmp_path / "ours")
+    assert len(VecSubgoalReward.load(tmp_path / "ours", make_vec_env(Track)).memory) == 0
+    env.save(tmp_path / "theirs")
+    with pytest.raises(ValueError, match="save_subgoals"):
+        VecSubgoalReward.load(tmp_path / "theirs", make_vec_env(Track))

@@ -1,11 +1,13 @@
 import json
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
+from stable_baselines3 import PPO
 from stable_baselines3.common.env_util import make_vec_env
 
-from sb3_subgoals import SubgoalReward, VecSubgoalReward
+from sb3_subgoals import SubgoalCallback, SubgoalReward, VecSubgoalReward
 from sb3_subgoals.saving import SaveFileError
 from tests.support import DOORS, roaming, wander
 
@@ -42,7 +44,19 @@ def test_a_resumed_run_has_the_same_memory_subgoals_and_bonuses(tmp_path, make, 
 def test_either_wrapper_loads_the_file(saved):
     env, path = saved
     single = SubgoalReward.load(path, roaming(1).envs[0], evaluation=True)
+    assert len(single.shaper.discovery.scores) == len(env.memory)
     assert np.array_equal(single.memory.keys, env.memory.keys) and single.shaper.options.evaluation
+
+
+def test_a_file_of_format_1_opens_whole():
+    """It holds 3,072 steps of guided PPO on MountainCar, with the stored routes' observations."""
+    env = VecSubgoalReward.load(Path(__file__).parents[1] / "data/wrapper-v1.npz", make_vec_env("MountainCar-v0", 4))
+    assert env.shaper.rewards.steps == 3072 and len(env.memory) > 20
+    callback = SubgoalCallback()
+    PPO("MlpPolicy", env).learn(0, callback=callback)
+    latest = callback.guide.to_groups()["exploring"]["observation"][-20:]
+    # Today's encoder must give these observations the keys that the file's memory has for them.
+    assert len(latest) == 20 and (env.memory.index(env.encoder.encode(latest)) >= 0).all()
 
 
 def test_damage_is_an_error_or_harmless(saved):
