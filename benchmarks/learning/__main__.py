@@ -15,6 +15,7 @@ from joblib import Parallel, delayed
 from benchmarks.learning.arms import ABLATIONS, ARMS
 from benchmarks.learning.report import draw_curves, table
 from benchmarks.learning.run import run
+from benchmarks.learning.tasks import TASKS
 
 MAIN = ["doorkey8", "keycorridor2", "multiroom4"]
 BEYOND = ["fourrooms", "mountaincar", "mountaincar-continuous", "mountaincar-dqn", "doorkey6-dqn"]
@@ -44,6 +45,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("suites", nargs="+", choices=SUITES)
     parser.add_argument("--arms", nargs="+", choices=ARMS, help="run only these; the report has all that are saved")
+    parser.add_argument("--tasks", nargs="+", choices=TASKS, help="run only these")
     parser.add_argument("--seeds", type=int, help="how many; 0 only writes the report")
     parser.add_argument("--cap", type=int, help="env steps after which a run counts as unsolved")
     parser.add_argument("--jobs", type=int, default=2)
@@ -56,7 +58,7 @@ def main():
         seeds = range(101, 101 + (n_seeds if arguments.seeds is None else arguments.seeds))
         runs = {
             arguments.out / f"{task}.{arm}.{seed}.json": (task, arm, seed)
-            for seed, arm, task in product(seeds, arguments.arms or arms, tasks)
+            for seed, arm, task in product(seeds, arguments.arms or arms, arguments.tasks or tasks)
         }
         jobs = (delayed(run_and_save)(path, *which, arguments.cap) for path, which in runs.items() if not path.exists())
         for line in Parallel(arguments.jobs, return_as="generator_unordered")(jobs):

@@ -30,7 +30,8 @@ def steps_cell(runs):
 def return_cell(runs):
     returns = [run["final"]["return"] for run in runs]
     low, high = bootstrap(returns, np.mean)
-    return f"{np.mean(returns):.3g} ({low:.3g} to {high:.3g})"
+    digits = 2 if abs(low) < 10 else 0
+    return f"{np.mean(returns):.{digits}f} ({low:.{digits}f} to {high:.{digits}f})"
 
 
 def seconds_cell(runs):
