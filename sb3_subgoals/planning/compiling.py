@@ -1,0 +1,108 @@
+"""One source, two runtimes: the same functions run under numba on a compiled model and as Python on any other."""
+
+import hashlib
+import inspect
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+from numba import njit, typeof, types
+from numba.extending import overload_method, register_jitable
+
+from sb3_subgoals.jit import Function, kernel
+
+Class = TypeVar("Class", bound=type)
+
+_METHODS: dict[str, dict[type, Callable[..., Any]]] = {}
+_PACKAGE = __name__.partition(".")[0]
+# With no reference counts and no calls, handing on a tuple of arrays costs nothing.
+_OPTIONS = {"_nrt": False, "forceinline": True, "error_model": "numpy"}
+
+
+def jitable(function: Function) -> Function:
+    """Leave a function as Python, and let compiled code call it too. It must not allocate arrays."""
+    return cast(Function, register_jitable(**_OPTIONS)(function))
+
+
+def allocating(function: Function) -> Function:
+    """As :func:`jitable`, for a function that allocates."""
+    return cast(Function, register_jitable(_nrt=True)(function))
+
+
+def is_built_in(cls: type) -> bool:
+    return cls.__module__.partition(".")[0] == _PACKAGE
+
+
+def is_compiled(cls: type) -> bool:
+    return any(cls in owners for owners in _METHODS.values())
+
+
+def compiled_methods(*names: str) -> Callable[[Class], Class]:
+    """Class decorator that lets compiled code call the named methods of a NamedTuple."""
+
+    def decorate(cls: Class) -> Class:
+        for name in names:
+            method = getattr(cls, name)
+            if name not in _METHODS:
+                _METHODS[name] = {}
+                _expose(name, inspect.signature(method))
+            _METHODS[name][cls] = method if is_built_in(cls) else _forward(allocating(method))
+        return cls
+
+    return decorate
+
+
+def _forward(method: Callable[..., Any]) -> Callable[..., Any]:
+    """A caller for a user's method, which may allocate although the search around it may not."""
+    callers: dict[int, Callable[..., Any]] = {
+        2: lambda self, a: method(self, a),
+        3: lambda self, a, b: method(self, a, b),
+        4: lambda self, a, b, c: method(self, a, b, c),
+    }
+    return callers[method.__code__.co_argcount]
+
+
+def _expose(name: str, signature: inspect.Signature) -> None:
+    def implementation(self: Any, *arguments: Any) -> Callable[..., Any] | None:
+        return _METHODS[name].get(self.instance_class)
+
+    implementation.__signature__ = signature  # type: ignore[attr-defined]
+    overload_method(types.BaseNamedTuple, name, strict=False, jit_options=_OPTIONS)(implementation)
+
+
+@cache
+def compile_for(function: Function, model: type) -> Function:
+    """Compile a :func:`jitable` function for one class of model. The result releases the GIL."""
+    # Only built-in models go to the disk cache: an entry naming a user's class breaks programs that lack the class.
+    if not is_built_in(model):
+        return cast(Function, njit(nogil=True)(lambda *arguments: function(*arguments)))
+    # numba keys its cache on this file and on the closure, so the closure carries a digest of the other sources.
+    sources = [path for file in (__file__, inspect.getfile(model)) for path in sorted(Path(file).parent.glob("*.py"))]
+    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+
+    def entry(*arguments: Any) -> Any:
+        _ = digest
+        return function(*arguments)
+
+    entry.__qualname__ = f"{function.__name__}_{model.__name__}"
+    compiled: Any = kernel(entry)
+    compiled.targetoptions["nogil"] = True
+    return cast(Function, compiled)
+
+
+def bind(dispatcher: Any) -> Callable[..., Any]:
+    """A compiled function for one call site, whose argument types never change.
+
+    Working out the types of nested tuples takes numba 0.2 ms, as long as 10,000 PTSP ticks, so it is done only once.
+    """
+    machine_code = None
+
+    def call(*arguments: Any) -> Any:
+        nonlocal machine_code
+        if machine_code is None:
+            # The entry points take their arguments as one tuple.
+            machine_code = dispatcher.compile((typeof(arguments),))
+        return machine_code(arguments)
+
+    return call
