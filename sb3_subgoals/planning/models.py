@@ -9,7 +9,9 @@ from sb3_subgoals.jit import Function
 from sb3_subgoals.planning.compiling import Class, bind, compile_for, compiled_methods, is_compiled, jitable
 
 RUNNING, TERMINATED, TRUNCATED = range(3)
-LIVE = 0  # the slot that holds the env's present state
+# Slots: the env's state now and a step ago, the state expected next, and a search's start. The rest are free.
+LIVE, PREVIOUS, EXPECTED, START, FIRST_FREE_SLOT = range(5)
+N_SLOTS = 1 << 15
 
 
 class ForwardModel(Protocol):

@@ -63,7 +63,7 @@ def probes_ahead(x: float, y: float) -> int:
 
 @jitable
 def on_map(grid: np.ndarray, column: int, row: int) -> bool:
-    return (row >= 0) & (row < grid.shape[0]) & (column >= 0) & (column < grid.shape[1])
+    return 0 <= row < grid.shape[0] and 0 <= column < grid.shape[1]
 
 
 @jitable
@@ -80,6 +80,18 @@ def is_blocked(walls: np.ndarray, column: int, row: int) -> bool:
 def unit(x: float, y: float) -> tuple[float, float]:
     length = math.sqrt(x * x + y * y)
     return (x, y) if length < 0.0001 else (x / length, y / length)
+
+
+@jitable
+def heads_for(velocity_x: float, velocity_y: float, offset_x: float, offset_y: float) -> bool:
+    """Whether the course is within 60 degrees of a probe. Only a close call needs the rules' square roots."""
+    dot, speed_squared = velocity_x * offset_x + velocity_y * offset_y, velocity_x**2 + velocity_y**2
+    margin = dot * abs(dot) - speed_squared * (0.5 * PROBE_RADIUS) ** 2
+    if abs(margin) > 1e-6:  # which also leaves the crawling ship to the rules
+        return margin > 0
+    course_x, course_y = unit(velocity_x, velocity_y)
+    bearing_x, bearing_y = unit(offset_x, offset_y)
+    return course_x * bearing_x + course_y * bearing_y > 0.5
 
 
 @jitable
@@ -100,11 +112,7 @@ def bounce(
         probes &= probes - 1
         probe_x, probe_y = x + _PROBES[probe, 0], y + _PROBES[probe, 1]
         column, row = math.floor(probe_x + 0.5), math.floor(probe_y + 0.5)
-        if not is_blocked(walls, column, row):
-            continue
-        course_x, course_y = unit(velocity_x, velocity_y)
-        bearing_x, bearing_y = unit(probe_x - x, probe_y - y)
-        if course_x * bearing_x + course_y * bearing_y > 0.5:
+        if is_blocked(walls, column, row) and heads_for(velocity_x, velocity_y, probe_x - x, probe_y - y):
             flip = -1.0 if reflects_x(walls, column, row) else 1.0
             state[VELOCITY_X] *= flip * BOUNCE
             state[VELOCITY_Y] *= -flip * BOUNCE
@@ -158,7 +166,9 @@ class Physics(NamedTuple):
         state[HEADING_X], state[HEADING_Y] = heading_x, heading_y
 
         column, row = int(x), int(y)
-        nearby = int(self.nearby[row, column]) if on_map(self.nearby, column, row) else ALL_PROBES | NEAR_WAYPOINT
+        nearby = ALL_PROBES | NEAR_WAYPOINT
+        if on_map(self.nearby, column, row):
+            nearby = int(self.nearby[row, column])
         probes = nearby & probes_ahead(velocity_x, velocity_y) if nearby else 0
         if not (probes and bounce(self.walls, state, probes, x, y, velocity_x, velocity_y)):
             state[X], state[Y], state[VELOCITY_X], state[VELOCITY_Y] = x, y, velocity_x, velocity_y

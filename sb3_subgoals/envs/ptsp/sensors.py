@@ -30,7 +30,9 @@ def next_nearest(waypoints: np.ndarray, state: np.ndarray, distance: float, wayp
 @jitable
 def free_distance(walls: np.ndarray, x: float, y: float, direction_x: float, direction_y: float) -> int:
     for distance in range(RAY_LENGTH):
-        if is_blocked(walls, math.floor(x + distance * direction_x + 0.5), math.floor(y + distance * direction_y + 0.5)):
+        if is_blocked(
+            walls, math.floor(x + distance * direction_x + 0.5), math.floor(y + distance * direction_y + 0.5)
+        ):
             return distance
     return RAY_LENGTH
 

@@ -1,0 +1,91 @@
+"""Behaviour vectors derived from observations, for users who give no behaviour function."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from sb3_subgoals.jit import kernel
+
+MAX_SIZE = 1024
+IMAGE_BLOCKS = 16
+
+Writer = Callable[[Any, np.ndarray], None]
+
+
+@kernel
+def block_means(image: np.ndarray, rows: int, columns: int, out: np.ndarray) -> None:
+    """Shrink a (height, width * channels) image to ``rows`` by ``columns`` mean brightnesses."""
+    height, width = image.shape
+    for row in range(rows):
+        top, bottom = row * height // rows, (row + 1) * height // rows
+        for column in range(columns):
+            left, right = column * width // columns, (column + 1) * width // columns
+            total = image.dtype.type(0) + 0
+            for line in range(top, bottom):
+                for value in image[line, left:right]:
+                    total += value
+            out[row * columns + column] = total / ((bottom - top) * (right - left))
+
+
+def derive_behaviour(space: spaces.Space) -> tuple[int, Writer]:
+    """The length of the behaviour vector for a space, and a function that writes an observation's into an array.
+
+    Numbers are taken as they are, categories are one-hot, images are shrunk, and text is left out.
+
+    >>> size, write = derive_behaviour(spaces.Tuple([spaces.Discrete(3), spaces.Box(0, 9, (1,))]))
+    >>> write((1, np.array([7.0])), vector := np.empty(size))
+    >>> vector
+    array([0., 1., 0., 7.])
+    """
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        return _joined(space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces))
+    if isinstance(space, spaces.Discrete) and space.n <= MAX_SIZE:
+        start = int(space.start)
+
+        def one_hot(observation: Any, out: np.ndarray) -> None:
+            out.fill(0.0)
+            out[int(observation) - start] = 1.0
+
+        return int(space.n), one_hot
+    if not isinstance(space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
+        return 0, lambda observation, out: None
+    shape = space.shape or ()
+    if math.prod(shape) > MAX_SIZE:
+        return _shrunk(shape)
+
+    def flat(observation: Any, out: np.ndarray) -> None:
+        out[:] = observation.ravel() if type(observation) is np.ndarray else np.ravel(observation)
+
+    return math.prod(shape), flat
+
+
+def _joined(parts: Any) -> tuple[int, Writer]:
+    size, writers = 0, []
+    for key, space in parts:
+        length, write = derive_behaviour(space)
+        if length:
+            writers.append((key, slice(size, size + length), write))
+            size += length
+
+    def joined(observation: Any, out: np.ndarray) -> None:
+        for key, place, write in writers:
+            write(observation[key], out[place])
+
+    return size, joined
+
+
+def _shrunk(shape: tuple[int, ...]) -> tuple[int, Writer]:
+    # A short first axis is channels or stacked frames, of which the last is kept.
+    stacked = len(shape) == 4 or (len(shape) == 3 and shape[0] < shape[2])
+    height, *rest = shape[stacked:]
+    width = math.prod(rest)
+    columns = min(IMAGE_BLOCKS, width)
+    rows = min(IMAGE_BLOCKS**2 // columns, height)
+
+    def shrink(observation: Any, out: np.ndarray) -> None:
+        block_means(np.reshape(observation[-1] if stacked else observation, (height, width)), rows, columns, out)
+
+    return rows * columns, shrink

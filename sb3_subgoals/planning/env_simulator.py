@@ -1,0 +1,153 @@
+"""A simulator on any Gymnasium env, and the user's hooks that see its observations."""
+
+from collections.abc import Callable
+from copy import deepcopy
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import torch
+from stable_baselines3.common.base_class import BaseAlgorithm
+
+from sb3_subgoals.jit import kernel
+from sb3_subgoals.planning.behaviours import derive_behaviour
+from sb3_subgoals.planning.models import LIVE, N_SLOTS, RUNNING, TERMINATED, TRUNCATED, euclidean, random_index
+from sb3_subgoals.planning.twins import Twin, make_twin
+
+ROLLOUT_EPSILON = 0.1
+
+
+@dataclass(frozen=True)
+class Hooks:
+    """The user's knowledge of the domain. See :class:`~sb3_subgoals.Planner` for each."""
+
+    behaviour: Callable[[Any], Any] | None = None
+    distance: Callable[[np.ndarray, np.ndarray], float] | None = None
+    predicate: Callable[[Any], bool] | None = None
+    rollout_policy: Callable[[Any], int] | None = None
+    leaf_value: Callable[[Any], float] | None = None
+
+
+def _as_trained(model: BaseAlgorithm, observation: Any) -> Any:
+    normalizer = model.get_vec_normalize_env()
+    return observation if normalizer is None else normalizer.normalize_obs(observation)
+
+
+def policy_of(model: Any, first_action: int) -> Any:
+    """An SB3 model's greedy policy as a function of an observation. Anything else is returned as it is."""
+    if not isinstance(model, BaseAlgorithm):
+        return model
+    # SB3's policies count actions from 0, whatever the space's start.
+    return lambda observation: first_action + int(model.predict(_as_trained(model, observation), deterministic=True)[0])
+
+
+def value_of(model: Any) -> Any:
+    """An SB3 model's state value as a function of an observation. Anything else is returned as it is."""
+    if not isinstance(model, BaseAlgorithm):
+        return model
+    policy: Any = model.policy
+    if not hasattr(policy, "q_net") and (not hasattr(policy, "predict_values") or hasattr(policy, "lstm_actor")):
+        raise TypeError(f"{type(model).__name__} has no value of a single observation. Pass a function as leaf_value.")
+
+    def value(observation: Any) -> float:
+        policy.set_training_mode(False)
+        tensor, _ = policy.obs_to_tensor(_as_trained(model, observation))
+        with torch.no_grad():
+            return float(policy.q_net(tensor).max() if hasattr(policy, "q_net") else policy.predict_values(tensor))
+
+    return value
+
+
+class EnvSimulator:
+    """A :class:`~sb3_subgoals.planning.models.Simulator` that steps a private twin of an env.
+
+    A slot keeps the observation beside the snapshot, since a restored env may not be able to show it again.
+    """
+
+    twin: Twin
+
+    def __init__(self, live: gym.Env, hooks: Hooks):
+        space: Any = live.action_space
+        self.n_actions, self._first_action = int(space.n), int(space.start)
+        self.hooks = hooks
+        self.observation: Any = None
+        self._calls = 0
+        self._slots: list[Any] = [None] * N_SLOTS
+        self.model: Any = None
+        self.behaviour_size, self._derive = derive_behaviour(live.observation_space)
+
+    def copy_from(self, live: gym.Env, observation: Any) -> None:
+        """Put the live env's state in the LIVE slot."""
+        self.twin = make_twin(live, getattr(self, "twin", None))
+        self.observation = deepcopy(observation)
+        if hasattr(self.twin.base, "forward_model"):
+            self.model = self.twin.base.forward_model()
+        if self.hooks.behaviour or self.model is not None:
+            self.behaviour_size = np.size(self._own_behaviour())
+        self.save(LIVE)
+
+    def calls(self) -> int:
+        return self._calls
+
+    def load(self, slot: int) -> None:
+        self.twin, snapshot, self.observation = self._slots[slot]
+        self.twin.restore(snapshot)
+
+    def save(self, slot: int) -> None:
+        if type(self.twin) is Twin:  # an unknown env may write its next observation over this one
+            self.observation = deepcopy(self.observation)
+        self._slots[slot] = self.twin, self.twin.save(), self.observation
+
+    def advance(self, action: int, ticks: int, rng: np.random.Generator) -> tuple[float, int, int]:
+        twin, total = self.twin, 0.0
+        if twin.rng is not rng:
+            twin.draw_from(rng)
+        for steps in range(1, ticks + 1):
+            self.observation, reward, terminated, truncated, _ = twin.env.step(self._first_action + action)
+            self._calls += 1
+            total += float(reward)
+            if terminated or truncated:
+                return total, steps, TERMINATED if terminated else TRUNCATED
+        return total, ticks, RUNNING
+
+    def describe(self, behaviour: np.ndarray) -> None:
+        if self.hooks.behaviour or self.model is not None:
+            behaviour[:] = np.ravel(self._own_behaviour())
+        else:
+            self._derive(self.observation, behaviour)
+
+    def _own_behaviour(self) -> Any:
+        if self.hooks.behaviour:
+            return self.hooks.behaviour(self.observation)
+        return self.model.behaviour(self.twin.base.model_state())
+
+    def distance(self, first: np.ndarray, second: np.ndarray) -> float:
+        if self.hooks.distance:
+            return float(self.hooks.distance(first, second))
+        return _euclidean(first, second) if self.model is None else self.model.distance(first, second)
+
+    def at_subgoal(self) -> bool:
+        if self.hooks.predicate:
+            return bool(self.hooks.predicate(self.observation))
+        return self.model.is_subgoal(self.twin.base.model_state())
+
+    def rollout_action(self, rng: np.random.Generator) -> int:
+        if self.hooks.rollout_policy is None or rng.random() < ROLLOUT_EPSILON:
+            return random_index(self.n_actions, rng)
+        return self.policy_action()
+
+    def policy_action(self) -> int:
+        assert self.hooks.rollout_policy is not None
+        action = self.hooks.rollout_policy(self.observation)
+        if int(action) - self._first_action not in range(self.n_actions):
+            raise ValueError(f"rollout_policy chose {action!r}, which is not in the env's action space.")
+        return int(action) - self._first_action
+
+    def leaf_value(self) -> float:
+        if self.hooks.leaf_value:
+            return float(self.hooks.leaf_value(self.observation))
+        return 0.0 if self.model is None else self.model.heuristic(self.twin.base.model_state())
+
+
+_euclidean = kernel(euclidean)

@@ -1,0 +1,105 @@
+"""Reading the envs that a planner acts in, alone or in a VecEnv, and the observations that it is shown."""
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces, wrappers
+from stable_baselines3.common.monitor import Monitor
+from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecEnv
+from stable_baselines3.common.vec_env.util import dict_to_obs
+
+from sb3_subgoals.planning.twins import active_layers, is_instance, stack
+
+FOREIGN_OBSERVATION = (
+    "The observation is not that of the planner's env. A Planner simulates from its own env's present state, so "
+    "reset, step and evaluate the very env that was given to Planner(env)."
+)
+
+
+def check_env(env: Any) -> None:
+    if not isinstance(env, gym.Env | VecEnv):
+        raise TypeError(f"Planner needs a Gymnasium env or an SB3 VecEnv, not {type(env).__name__}.")
+    if not isinstance(env.action_space, spaces.Discrete):
+        raise TypeError(f"Planner needs a Discrete action space, not {env.action_space}.")
+    if isinstance(env, VecEnv):
+        if not isinstance(env.unwrapped, DummyVecEnv | SubprocVecEnv):
+            raise TypeError(f"Planner cannot copy the envs inside a {type(env.unwrapped).__name__}. Use DummyVecEnv.")
+        if isinstance(env.unwrapped, SubprocVecEnv) and env.unwrapped.has_attr("_ezpickle_args"):
+            raise TypeError("This env restarts when it is sent between processes. Plan on it in a DummyVecEnv.")
+
+
+def live_envs(env: gym.Env | VecEnv) -> list[gym.Env]:
+    """Each env in its present state. Those in other processes arrive as copies."""
+    if not isinstance(env, VecEnv):
+        return [env]
+    inner = env.unwrapped
+    if isinstance(inner, DummyVecEnv):
+        return list(inner.envs)
+    if inner.get_attr("__class__", 0)[0] is Monitor:  # its open file cannot be sent
+        return inner.get_attr("env")
+    return [step.__self__ for step in inner.get_attr("step")]
+
+
+def is_batch(observation: Any, space: spaces.Space) -> bool:
+    if isinstance(space, spaces.Dict) and isinstance(observation, dict):
+        return any(is_batch(observation.get(key), part) for key, part in space.items())
+    if isinstance(space, spaces.Tuple) and isinstance(observation, tuple):
+        return any(map(is_batch, observation, space))
+    return space.shape is not None and np.ndim(observation) == len(space.shape) + 1
+
+
+def split(batch: Any) -> list[Any]:
+    """One observation for each row of a batch."""
+    if isinstance(batch, dict):
+        return [dict(zip(batch, row, strict=True)) for row in zip(*map(split, batch.values()), strict=True)]
+    if isinstance(batch, tuple):
+        return list(zip(*map(split, batch), strict=True))
+    return list(batch)
+
+
+def unwrapped_observations(env: gym.Env | VecEnv) -> list[Any] | None:
+    """The sub-envs' latest observations, before any VecEnv wrapper has changed them, where they are on record."""
+    inner = env.unwrapped
+    return split(dict_to_obs(inner.observation_space, inner.buf_obs)) if isinstance(inner, DummyVecEnv) else None
+
+
+def has_been_reset(live: gym.Env) -> bool:
+    return all(layer.has_reset for layer in stack(live) if isinstance(layer, wrappers.OrderEnforcing))
+
+
+def current_observation(live: gym.Env) -> Any:
+    """What the env shows now, or None where only a step would tell."""
+    *layers, base = active_layers(live)
+    family = type(base).__module__
+    if hasattr(base, "current_observation"):
+        observation = base.current_observation()
+    elif family.startswith("minigrid.envs.") and is_instance(base, "minigrid.minigrid_env", "MiniGridEnv"):
+        observation = base.gen_obs()
+    elif family == "ale_py.env":
+        observation = base._get_obs()
+    elif family.startswith("gymnasium.envs.toy_text."):
+        observation = base.s if hasattr(base, "s") else base._get_obs()
+    elif family.startswith("gymnasium.envs.classic_control."):
+        observation = base._get_ob() if hasattr(base, "_get_ob") else base.state
+    else:
+        return None
+    for layer in reversed(layers):
+        if is_instance(layer, "minigrid.wrappers", "ImgObsWrapper"):
+            observation = layer.observation(observation)
+        elif not isinstance(layer, wrappers.TimeLimit):
+            return None
+    return observation
+
+
+def same_observation(first: Any, second: Any) -> bool:
+    """Equality, allowing for a cast to float32."""
+    if isinstance(first, dict):
+        return isinstance(second, dict) and all(same_observation(part, second.get(key)) for key, part in first.items())
+    if isinstance(first, tuple) and isinstance(second, tuple):
+        return len(first) == len(second) and all(map(same_observation, first, second))
+    first, second = np.asarray(first), np.asarray(second)
+    if first.dtype.kind == second.dtype.kind == "f":
+        first, second = first.astype(np.float32), second.astype(np.float32)
+        return first.shape == second.shape and first.tobytes() == second.tobytes()
+    return np.array_equal(first, second)

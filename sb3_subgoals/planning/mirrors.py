@@ -1,0 +1,207 @@
+"""Keeping a simulator in step with a live env, and finding out whether the simulator can be trusted."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.wrappers import TimeLimit
+
+from sb3_subgoals.planning.env_simulator import EnvSimulator, Hooks
+from sb3_subgoals.planning.models import EXPECTED, LIVE, N_SLOTS, PREVIOUS, RUNNING, START, ModelSimulator
+from sb3_subgoals.planning.twins import active_layers, env_fingerprint, fingerprint
+
+CHECK_STEPS = 24
+CHECK_REPLAYS = 6
+SURPRISE_SAMPLES = 100
+_UNLIMITED = 1 << 50
+
+
+class Mirror(ABC):
+    """Holds the live env's state in its simulator's LIVE slot."""
+
+    simulator: Any
+    behaviour_size: int
+
+    def __init__(self) -> None:
+        self.stochastic = False
+        self.model: Any = None
+        self.state: Any = None  # a fingerprint of the live env
+        self._expected: Any = None
+        self._action = 0
+        self._drew = False
+
+    def update(self, live: gym.Env, observation: Any, rng: np.random.Generator) -> bool:
+        """Catch up with the live env, and say whether it is where the last action was expected to lead."""
+        first = self.state is None
+        self.state = self._live_fingerprint(live)
+        if not first and self._is_expected(live, observation):
+            self._move(EXPECTED, LIVE)
+            return True
+        if not first and self._drew and not self.stochastic:
+            self.stochastic = self._last_step_varies(rng)
+        self._copy(live, observation)
+        if first:
+            self._check(live, rng)
+        return False
+
+    def expect(self, action: int, rng: np.random.Generator) -> None:
+        """Simulate the step that the live env is about to take."""
+        self.simulator.load(LIVE)
+        self.simulator.save(PREVIOUS)
+        before = self._randomness(rng)
+        outcome = self.simulator.advance(action, 1, rng)[2]
+        self.simulator.save(EXPECTED)
+        self._action, self._drew = action, self._randomness(rng) != before
+        self._expected = self._fingerprint() if outcome == RUNNING else None
+
+    def _move(self, source: int, target: int) -> None:
+        self.simulator.load(source)
+        self.simulator.save(target)
+
+    def _last_step_varies(self, rng: np.random.Generator) -> bool:
+        """Tell chance from a reset or an overruled action."""
+        self.simulator.load(EXPECTED)
+        expected = self._fingerprint()
+        for _ in range(SURPRISE_SAMPLES):
+            self.simulator.load(PREVIOUS)
+            self.simulator.advance(self._action, 1, rng)
+            if self._fingerprint() != expected:
+                return True
+        return False
+
+    def _check(self, live: gym.Env, rng: np.random.Generator) -> None:
+        """Replay random actions: with the same luck they must give the same result; with other luck they may not."""
+        actions = rng.integers(self.simulator.n_actions, size=CHECK_STEPS).tolist()
+        seed, *other_seeds = rng.integers(2**63, size=1 + CHECK_REPLAYS)
+        straight, drew = self._trace(actions, seed, through_snapshots=False)
+        if self._trace(actions, seed, through_snapshots=True)[0] != straight:
+            raise RuntimeError(
+                f"Cannot plan on {live.unwrapped}: a restored copy did not repeat its steps. The env keeps state where "
+                "a copy misses it (a global, a closure, an inner env or an outside engine), or draws from a global "
+                "random generator instead of self.np_random. Change that, or give the env a forward_model()."
+            )
+        self.stochastic = drew and any(self._trace(actions, other, False)[0] != straight for other in other_seeds)
+
+    def _trace(self, actions: list[int], seed: int, through_snapshots: bool) -> tuple[list[Any], bool]:
+        rng, trace = np.random.default_rng(seed), []
+        self.simulator.load(LIVE)
+        before = self._randomness(rng)
+        for action in actions:
+            reward, _, outcome = self.simulator.advance(action, 1, rng)
+            if not np.isfinite(reward):
+                raise ValueError(f"Cannot plan on an env that gives a reward of {reward}.")
+            trace.append((reward, outcome, self._fingerprint()))
+            if outcome != RUNNING:
+                break
+            if through_snapshots:
+                self.simulator.save(START)
+                self.simulator.load(LIVE)
+                self.simulator.load(START)
+        return trace, self._randomness(rng) != before
+
+    @abstractmethod
+    def _copy(self, live: gym.Env, observation: Any) -> None: ...
+    @abstractmethod
+    def _live_fingerprint(self, live: gym.Env) -> Any: ...
+    @abstractmethod
+    def _fingerprint(self) -> Any:
+        """Of the simulator's working state."""
+
+    @abstractmethod
+    def _is_expected(self, live: gym.Env, observation: Any) -> bool: ...
+    @abstractmethod
+    def _randomness(self, rng: np.random.Generator) -> Any:
+        """A value that changes when a step with ``rng`` draws a random number."""
+
+
+class EnvMirror(Mirror):
+    """For any env, through a twin."""
+
+    def __init__(self, live: gym.Env, hooks: Hooks):
+        super().__init__()
+        self.simulator = EnvSimulator(live, hooks)
+
+    def _copy(self, live: gym.Env, observation: Any) -> None:
+        if self._expected is not None:  # an emulator's twin takes the held action over from the last step
+            self.simulator.load(EXPECTED)
+        self.simulator.copy_from(live, observation)
+        self.behaviour_size = self.simulator.behaviour_size
+        self.model = self.simulator.model
+
+    def _live_fingerprint(self, live: gym.Env) -> Any:
+        return env_fingerprint(live)
+
+    def _fingerprint(self) -> Any:
+        return env_fingerprint(self.simulator.twin.env), fingerprint(self.simulator.observation)
+
+    def _is_expected(self, live: gym.Env, observation: Any) -> bool:
+        if self._expected is None or self._expected[0] != self.state:
+            return False
+        base: Any = live.unwrapped
+        return self.model is None or _same_model(self.model, base.forward_model())
+
+    def _randomness(self, rng: np.random.Generator) -> Any:
+        if self.simulator.twin.rng is not rng:
+            self.simulator.twin.draw_from(rng)
+        return self.simulator.twin.randomness()
+
+
+class ModelMirror(Mirror):
+    """For an env that offers a forward model."""
+
+    def _copy(self, live: gym.Env, observation: Any) -> None:
+        base: Any = live.unwrapped
+        model, state = base.forward_model(), np.array(base.model_state(), dtype=np.float64)
+        if not hasattr(model, "own_methods"):
+            raise TypeError(f"The class {type(model).__name__} needs the decorator @forward_model().")
+        if state.ndim != 1:
+            raise ValueError(f"model_state() must give a vector, not an array of shape {state.shape}.")
+        if self.model is None:
+            slots, counters = np.zeros((N_SLOTS, len(state) + 1)), np.zeros(2, dtype=np.int64)
+            self.simulator = ModelSimulator(model, int(base.action_space.n), state, slots, counters)
+            self.behaviour_size = len(model.behaviour(state))
+        elif len(state) != len(self.simulator.state):
+            raise ValueError(f"model_state() changed its length from {len(self.simulator.state)} to {len(state)}.")
+        elif not _same_model(self.model, model):
+            self.simulator = self.simulator._replace(model=model)
+        self.model = model
+        self.simulator.slots[LIVE] = *state, _steps_left(live)
+
+    def _move(self, source: int, target: int) -> None:
+        self.simulator.slots[target] = self.simulator.slots[source]
+
+    def _live_fingerprint(self, live: gym.Env) -> Any:
+        base: Any = live.unwrapped
+        return np.asarray(base.model_state(), dtype=np.float64).tobytes(), _steps_left(live)
+
+    def _fingerprint(self) -> Any:
+        steps_left = int(self.simulator.counters[1])
+        return self.simulator.state.tobytes(), _UNLIMITED if steps_left > _UNLIMITED // 2 else steps_left
+
+    def _is_expected(self, live: gym.Env, observation: Any) -> bool:
+        base: Any = live.unwrapped
+        return self._expected == self.state and _same_model(self.model, base.forward_model())
+
+    def _randomness(self, rng: np.random.Generator) -> Any:
+        return rng.bit_generator.state
+
+
+def _same_model(first: Any, second: Any) -> bool:
+    return first is second or fingerprint(first) == fingerprint(second)
+
+
+def _steps_left(live: gym.Env) -> int:
+    limits = [layer for layer in active_layers(live) if isinstance(layer, TimeLimit)]
+    return min((max(limit._max_episode_steps - (limit._elapsed_steps or 0), 1) for limit in limits), default=_UNLIMITED)
+
+
+def make_mirror(live: gym.Env, hooks: Hooks) -> Mirror:
+    """The env's forward model serves, unless a hook needs observations or a wrapper may change the dynamics."""
+    *wrappers, base = active_layers(live)
+    plain = all(type(wrapper) is TimeLimit or _only_observes(wrapper) for wrapper in wrappers)
+    return ModelMirror() if hasattr(base, "forward_model") and plain and hooks == Hooks() else EnvMirror(live, hooks)
+
+
+def _only_observes(wrapper: gym.Wrapper) -> bool:
+    return type(wrapper).step is gym.ObservationWrapper.step

@@ -1,0 +1,94 @@
+"""Planning for one env: keep up with it, search within the budget, and act."""
+
+import time
+from copy import deepcopy
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from sb3_subgoals.planning.env_simulator import Hooks
+from sb3_subgoals.planning.live_envs import FOREIGN_OBSERVATION, current_observation, has_been_reset, same_observation
+from sb3_subgoals.planning.mcts import Limits, TreeSearch
+from sb3_subgoals.planning.mirrors import Mirror, make_mirror
+from sb3_subgoals.planning.settings import MCTS, Settings
+
+
+class Pilot:
+    """Everything that a :class:`~sb3_subgoals.Planner` keeps for one of its envs."""
+
+    def __init__(self, live: gym.Env, settings: Settings, hooks: Hooks, rng: np.random.Generator):
+        self.settings, self.hooks, self.rng = settings, hooks, rng
+        self.mirror: Mirror = make_mirror(live, hooks)
+        self.search: Any = None
+        self._observation: Any = None
+        self._calls_per_second = 0.0
+
+    @property
+    def calls(self) -> int:
+        return int(self.mirror.simulator.calls()) if self.mirror.state is not None else 0
+
+    def act(self, live: gym.Env, observation: Any, new_episode: bool, budget: int, deadline: float | None) -> int:
+        """Choose an action, counted from 0, within ``budget`` model calls and by the deadline."""
+        stop = self.calls + budget - 1  # the last call simulates the chosen action
+        self._catch_up(live, observation, new_episode)
+        if deadline is None:
+            self.search.think(stop - self.calls, self.rng)
+        else:
+            self._think_until(deadline, stop)
+        action = self.search.act(self.rng)
+        self.mirror.expect(action, self.rng)
+        return action
+
+    def _catch_up(self, live: gym.Env, observation: Any, new_episode: bool) -> None:
+        if not has_been_reset(live):
+            raise ValueError(f"The planner's env has never been reset. {FOREIGN_OBSERVATION}")
+        shown = current_observation(live)
+        if shown is not None and not same_observation(shown, observation):
+            raise ValueError(FOREIGN_OBSERVATION)
+        mirror = self.mirror
+        state, stochastic = mirror.state, mirror.stochastic
+        as_expected = mirror.update(live, observation, self.rng)
+        if shown is None:
+            # With no observation to compare, a foreign one shows when it changes and the env does not.
+            unmoved = mirror.state == state and not (as_expected or new_episode)
+            if unmoved and not same_observation(self._observation, observation):
+                raise ValueError(FOREIGN_OBSERVATION)
+            self._observation = deepcopy(observation)
+
+        if self.search is None:
+            self.search = self._build_search()
+        elif as_expected and not new_episode:
+            return
+        elif stochastic and not new_episode and self.search.simulator is mirror.simulator:
+            self.search.drift()
+            return
+        self.search.restart(mirror.simulator, mirror.stochastic)
+
+    def _build_search(self) -> Any:
+        settings, model = self.settings, self.mirror.model
+        own_methods = getattr(model, "own_methods", ())
+        assert isinstance(settings, MCTS)
+        repeat = int(settings.repeat or getattr(model, "action_repeat", 1))
+        expansion = settings.expansion(repeat, self.hooks.predicate is not None or "is_subgoal" in own_methods)
+        limits = Limits(int(settings.depth), float(settings.exploration), float(settings.discount), True)
+        size = 0 if type(settings) is MCTS else self._behaviour_size()
+        return TreeSearch(expansion, limits, getattr(settings, "macro_length", 1), size)
+
+    def _behaviour_size(self) -> int:
+        if self.mirror.behaviour_size == 0:
+            raise ValueError("The observation holds no numbers to tell states apart by. Give Planner a behaviour.")
+        return self.mirror.behaviour_size
+
+    def _think_until(self, deadline: float, stop: int) -> None:
+        """Search in slices, each sized to take half of the time that is left, since compiled code sees no clock."""
+        begun = self.calls
+        while (now := time.perf_counter()) < deadline and (before := self.calls) < stop:
+            calls = max(int(self._calls_per_second * (deadline - now) / 2), self.search.least_calls)
+            if self._calls_per_second * (deadline - now) < calls and before > begun:
+                break
+            self.search.think(min(calls, stop - before), self.rng, last=False)
+            if self.calls == before:
+                break
+            self._calls_per_second = (self.calls - before) / (time.perf_counter() - now)
+        self.search.think(0, self.rng)

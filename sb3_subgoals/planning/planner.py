@@ -1,0 +1,136 @@
+"""The planners as an agent with SB3's ``predict``."""
+
+import math
+import time
+from collections.abc import Callable
+from numbers import Real
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.vec_env import VecEnv
+
+from sb3_subgoals.planning.env_simulator import Hooks, policy_of, value_of
+from sb3_subgoals.planning.live_envs import (
+    FOREIGN_OBSERVATION,
+    check_env,
+    is_batch,
+    live_envs,
+    same_observation,
+    split,
+    unwrapped_observations,
+)
+from sb3_subgoals.planning.pilot import Pilot
+from sb3_subgoals.planning.settings import Settings, resolve
+from sb3_subgoals.planning.tree import Tree
+
+DEFAULT_BUDGET = 50_000
+_UNLIMITED = 1 << 60
+
+
+class Planner:
+    """An agent that chooses each action by searching a simulation of its env. It needs no training.
+
+    :param env: The env or VecEnv to act in, with Discrete actions. The planner reads it and never steps it.
+    :param search: "archive", "mcts", "s-mcts", "ms-mcts", "qd-s-mcts", "mcts-tuned", "qd-s-mcts-tuned", or a settings
+        object from :mod:`sb3_subgoals.planning`
+    :param budget: Simulated env steps for each real one. Default: 50,000, or no limit if ``milliseconds`` is given.
+    :param seed: Makes the actions repeatable, unless there is a time limit
+    :param milliseconds: A time limit for each ``predict``
+    :param behaviour: Maps an observation to a vector that tells states apart. Default: the forward model's, or one
+        derived from the observation.
+    :param distance: Between two behaviour vectors, for QD-S-MCTS. Default: Euclidean.
+    :param predicate: Says whether an observation is a subgoal, for S-MCTS. Default: the paper's grid.
+    :param rollout_policy: A trained SB3 model, or a function from observation to action
+    :param leaf_value: A trained SB3 model, or a heuristic: a function from observation to the return still to come
+
+    >>> from stable_baselines3.common.evaluation import evaluate_policy
+    >>> env = gym.make("FrozenLake-v1", is_slippery=False)
+    >>> float(evaluate_policy(Planner(env, budget=500, seed=0), env, n_eval_episodes=1, warn=False)[0])
+    1.0
+    """
+
+    def __init__(
+        self,
+        env: gym.Env | VecEnv,
+        search: str | Settings = "archive",
+        budget: int | None = None,
+        seed: int | None = None,
+        *,
+        milliseconds: float | None = None,
+        behaviour: Callable[[Any], Any] | None = None,
+        distance: Callable[[np.ndarray, np.ndarray], float] | None = None,
+        predicate: Callable[[Any], bool] | None = None,
+        rollout_policy: BaseAlgorithm | Callable[[Any], int] | None = None,
+        leaf_value: BaseAlgorithm | Callable[[Any], float] | None = None,
+    ):
+        check_env(env)
+        if budget is not None and not (isinstance(budget, Real) and 1 <= budget < _UNLIMITED and budget % 1 == 0):
+            raise ValueError(f"budget must be a whole number of model calls, at least 1, not {budget!r}.")
+        if milliseconds is not None and not (isinstance(milliseconds, Real) and 0 < milliseconds < math.inf):
+            raise ValueError(f"milliseconds must be a number above 0, not {milliseconds!r}.")
+        self.env = env
+        self.settings = resolve(search)
+        self.budget = int(budget) if budget else None if milliseconds else DEFAULT_BUDGET
+        self.milliseconds = milliseconds
+        self._first_action = int(env.action_space.start)  # type: ignore[attr-defined]
+        policy = policy_of(rollout_policy, self._first_action)
+        hooks = Hooks(behaviour, distance, predicate, policy, value_of(leaf_value))
+        for name, hook in vars(hooks).items():
+            if hook is not None and not callable(hook):
+                raise TypeError(f"{name} must be a function, not {hook!r}.")
+        envs = live_envs(env)
+        # Spawned streams differ from that of an env reset with the same seed.
+        streams = np.random.default_rng(seed).spawn(len(envs))
+        self._pilots = [Pilot(live, self.settings, hooks, rng) for live, rng in zip(envs, streams, strict=True)]
+
+    @property
+    def model_calls(self) -> int:
+        """Every env step simulated so far, checks included."""
+        return sum(pilot.calls for pilot in self._pilots)
+
+    @property
+    def stochastic(self) -> bool:
+        """Whether the planner has seen chance play a part in the env."""
+        return any(pilot.mirror.stochastic for pilot in self._pilots)
+
+    def tree(self, index: int = 0) -> Tree:
+        """A copy of the search tree for one env, as it stands after the last ``predict``."""
+        if self._pilots[index].search is None:
+            raise RuntimeError("There is no tree before the first predict.")
+        tree = self._pilots[index].search.tree
+        return Tree(*(table[: tree.size[0]].copy() for table in tree))
+
+    def predict(
+        self,
+        observation: Any,
+        state: tuple[np.ndarray, ...] | None = None,
+        episode_start: np.ndarray | None = None,
+        deterministic: bool = False,
+    ) -> tuple[np.ndarray, tuple[np.ndarray, ...] | None]:
+        """Search from the env's present state, and return the action and ``state``, as SB3's models do.
+
+        :param observation: The env's latest observation, or a batch with one row for each env
+        :param episode_start: Which envs have just been reset. The planner also notices by itself.
+        :param deterministic: Ignored: the action is always the best that was found.
+        """
+        started = time.perf_counter()
+        batched = is_batch(observation, self.env.observation_space)
+        observations = split(observation) if batched else [observation]
+        count = len(self._pilots)
+        if len(observations) != count:
+            raise ValueError(f"Got {len(observations)} observations for {count} envs. {FOREIGN_OBSERVATION}")
+        wrapped = isinstance(self.env, VecEnv) and self.env is not self.env.unwrapped
+        own = unwrapped_observations(self.env)
+        if own is not None and not wrapped and not all(map(same_observation, own, observations)):
+            raise ValueError(FOREIGN_OBSERVATION)
+        starts = np.broadcast_to(False if episode_start is None else episode_start, count)
+
+        actions = np.empty(count, dtype=np.int64)
+        for index, (pilot, live) in enumerate(zip(self._pilots, live_envs(self.env), strict=True)):
+            deadline = self.milliseconds and started + self.milliseconds / 1000 * (index + 1) / count
+            shown = (own or observations)[index]
+            actions[index] = pilot.act(live, shown, bool(starts[index]), self.budget or _UNLIMITED, deadline)
+        actions += self._first_action
+        return (actions if batched else actions.squeeze(axis=0)), state

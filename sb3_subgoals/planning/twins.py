@@ -1,0 +1,268 @@
+"""Private copies of a Gymnasium env stack that can be saved and restored cheaply. The live env is only ever read."""
+
+import io
+import random
+import sys
+from collections import deque
+from collections.abc import Iterator
+from copy import deepcopy
+from enum import Enum
+from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType, NoneType
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import wrappers
+from stable_baselines3.common.monitor import Monitor
+
+# These watch the env and change nothing that a search can see.
+PASSIVE_WRAPPERS = (
+    Monitor,
+    wrappers.HumanRendering,
+    wrappers.OrderEnforcing,
+    wrappers.PassiveEnvChecker,
+    wrappers.RecordEpisodeStatistics,
+    wrappers.RecordVideo,
+    wrappers.RenderCollection,
+)
+_ATOMS = (NoneType, bool, int, float, str, bytes, np.generic, Enum)
+_ATOM_TYPES = frozenset({NoneType, bool, int, float, str, np.int64, np.float64, np.float32, np.bool_})
+_GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
+_STATELESS = (type, FunctionType, BuiltinFunctionType, MethodType, ModuleType, gym.Space, gym.Env, *_GENERATORS)
+_CONSTANTS = frozenset(
+    {"spec", "metadata", "_metadata", "_cached_spec", "_saved_kwargs", "_ezpickle_args", "_ezpickle_kwargs"}
+)
+_TOY_TEXT_TABLES = frozenset({"P", "desc", "initial_state_distrib", "locs", "locs_colors", "_cliff"})
+_BLANKED = frozenset({"render_mode", "_np_random", "_np_random_seed", "ale"})
+
+
+def stack(env: gym.Env) -> list[Any]:
+    """The wrappers, outermost first, and the env itself."""
+    return [env, *stack(env.env)] if isinstance(env, gym.Wrapper) else [env]
+
+
+def active_layers(env: gym.Env) -> list[Any]:
+    return [layer for layer in stack(env) if not isinstance(layer, PASSIVE_WRAPPERS)]
+
+
+def is_instance(value: Any, module: str, name: str) -> bool:
+    """isinstance for a class of an optional package, which is not imported for the purpose."""
+    return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))
+
+
+def _is_handle(value: Any) -> bool:
+    """Whether this is an open file or part of a display, which a copy must do without."""
+    if isinstance(value, list) and value:
+        value = value[0]
+    return isinstance(value, io.IOBase) or type(value).__module__.partition(".")[0] in ("pygame", "matplotlib")
+
+
+def _constants(layer: Any) -> frozenset[str]:
+    return _CONSTANTS | _TOY_TEXT_TABLES if type(layer).__module__.startswith("gymnasium.envs.toy_text") else _CONSTANTS
+
+
+def _state_of(layer: Any) -> dict[str, Any]:
+    left_out = _constants(layer) | _BLANKED
+    return {name: value for name, value in vars(layer).items() if name not in left_out and not _is_handle(value)}
+
+
+def _leaves(value: Any, seen: set[int]) -> Iterator[Any]:
+    if isinstance(value, _ATOMS):
+        yield value if value == value else "nan"
+    elif isinstance(value, np.ndarray) and value.dtype != object:
+        yield value.tobytes()
+    elif isinstance(value, dict):
+        for item in value.values():
+            yield from _leaves(item, seen)
+    elif isinstance(value, list | tuple | deque | np.ndarray):
+        for item in value:
+            yield from _leaves(item, seen)
+    elif isinstance(value, set | frozenset):
+        yield frozenset(item for item in value if isinstance(item, (*_ATOMS, tuple)))
+    elif not isinstance(value, _STATELESS) and id(value) not in seen:
+        seen.add(id(value))
+        yield from _leaves(getattr(value, "__dict__", None), seen)
+        yield from _leaves([getattr(value, name, None) for name in getattr(type(value), "__slots__", ())], seen)
+
+
+def fingerprint(value: Any) -> list[Any]:
+    """A comparable summary of all the data in an observation or any other object."""
+    return list(_leaves(value, set()))
+
+
+def env_fingerprint(env: gym.Env) -> list[Any]:
+    """Equal for an env and a twin in the same state."""
+    base: Any = env.unwrapped
+    states: list[Any] = [_state_of(layer) for layer in active_layers(env)]
+    if hasattr(base, "model_state"):
+        states[-1] = base.model_state()
+    elif is_instance(base, "ale_py.env", "AtariEnv"):
+        states[-1] = base.ale.getRAM(), base.ale.getEpisodeFrameNumber()
+    elif _is_stock_minigrid(base):
+        movable = [(index, cell) for index, cell in enumerate(base.grid.grid) if cell and cell.type != "wall"]
+        states[-1] = base.agent_pos, base.agent_dir, base.step_count, base.carrying, base.mission, movable
+    return fingerprint(states)
+
+
+class Twin:
+    """A copy of any env stack. A snapshot is a deep copy of each layer's attributes.
+
+    Copying attribute by attribute gets round ``EzPickle``, under which ``deepcopy`` builds a new env. Random generators
+    are left out of snapshots, so that no simulation foresees the live env's luck, or repeats another's.
+    """
+
+    def __init__(self, live: gym.Env):
+        originals = active_layers(live)
+        layers = [object.__new__(type(layer)) for layer in originals]
+        memo: dict[int, Any] = {}
+        copies = iter(reversed(layers))
+        for layer in reversed(stack(live)):  # a passive wrapper stands for the layer below it
+            memo[id(layer)] = memo[id(layer.env)] if isinstance(layer, PASSIVE_WRAPPERS) else next(copies)
+        shared = [value for layer in originals for name, value in vars(layer).items() if name in _constants(layer)]
+        base: Any = live.unwrapped
+        if hasattr(base, "forward_model"):
+            shared.append(base.forward_model())
+        memo.update((id(value), value) for value in shared)
+        for original, layer in zip(originals, layers, strict=True):
+            vars(layer).update({n: v if n in _constants(layer) else None for n, v in vars(original).items()})
+            try:
+                vars(layer).update(deepcopy(_state_of(original), memo))
+            except (TypeError, RuntimeError) as error:
+                raise TypeError(
+                    f"Cannot plan on {type(original).__name__}: its state cannot be copied ({error}). Give the "
+                    "attribute at fault a __deepcopy__ method, or give the env a forward_model()."
+                ) from error
+
+        self.env, self.base = layers[0], layers[-1]
+        self.rng: np.random.Generator | None = None
+        self._copies = list(memo.values())
+        self._random = [value for value in self._copies if isinstance(value, (gym.Space, *_GENERATORS))]
+        self._pinned = {id(value): value for value in (*shared, *layers, *self._random)}
+        self._deep = [vars(layer) for layer in layers]
+
+    def draw_from(self, rng: np.random.Generator) -> None:
+        """Take all further randomness from ``rng``."""
+        self.rng = self.base._np_random = self._pinned[id(rng)] = rng
+        for source in self._random:
+            if isinstance(source, gym.Space):
+                source._np_random = rng
+            elif isinstance(source, np.random.Generator):
+                source.bit_generator.state = type(source.bit_generator)(rng.integers(2**32)).state
+            else:
+                source.seed(int(rng.integers(2**32)))
+
+    def randomness(self) -> list[Any]:
+        """Changes whenever the env draws a random number."""
+        sources = [source for source in (self.rng, *self._random) if isinstance(source, _GENERATORS)]
+        return fingerprint([_generator_state(source) for source in sources])
+
+    def save(self) -> Any:
+        return self._copy(self._deep)
+
+    def restore(self, snapshot: Any) -> None:
+        for attributes, saved in zip(self._deep, self._copy(snapshot), strict=True):
+            attributes.clear()
+            attributes.update(saved)
+        self.base._np_random = self.rng
+
+    def _copy(self, states: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        copies, pinned, memo = [], self._pinned, None
+        for state in states:
+            copies.append(copy := state.copy())
+            for name, value in state.items():
+                if type(value) not in _ATOM_TYPES and id(value) not in pinned:
+                    memo = memo or pinned.copy()
+                    copy[name] = deepcopy(value, memo)
+        return copies
+
+
+def _generator_state(source: Any) -> Any:
+    if isinstance(source, np.random.Generator):
+        return source.bit_generator.state
+    return source.getstate() if isinstance(source, random.Random) else source.get_state()
+
+
+class MiniGridTwin(Twin):
+    """MiniGrid's steps only move and alter the objects that exist, so shallow records of those are complete."""
+
+    def __init__(self, live: gym.Env):
+        super().__init__(live)
+        things = [
+            value
+            for value in self._copies
+            if (is_instance(value, "minigrid.core.world_object", "WorldObj") and value.type != "wall")
+            or type(value).__module__ == "minigrid.envs.babyai.core.verifier"
+        ]
+        self._pinned.update((id(value), value) for value in (*things, self.base.grid))
+        self._shallow = [self._deep.pop(), *map(vars, things)]
+
+    def save(self) -> Any:
+        wrapper_states = self._deep and self._copy(self._deep)
+        return wrapper_states, self.base.grid.grid.copy(), list(map(dict.copy, self._shallow))
+
+    def restore(self, snapshot: Any) -> None:
+        wrapper_states, cells, records = snapshot
+        deque(map(dict.update, self._shallow, records), maxlen=0)
+        self.base.grid.grid[:] = cells
+        if wrapper_states:
+            super().restore(wrapper_states)
+        self.base._np_random = self.rng
+
+
+class StickyEmulator:
+    """An ALE without sticky actions, and the stickiness added outside it, where a snapshot can hold all of it."""
+
+    def __init__(self, live: Any):
+        options = {**live._ezpickle_kwargs, "repeat_action_probability": 0.0, "render_mode": None}
+        self.emulator = sys.modules["ale_py.env"].AtariEnv(**options).ale
+        self.stickiness = live.ale.getFloat("repeat_action_probability")
+        self.held: Any = 0
+        self.rng: Any = None
+
+    def act(self, action: Any, strength: float = 1.0) -> float:
+        if not self.stickiness or self.rng.random() >= self.stickiness:
+            self.held = action
+        return self.emulator.act(self.held, strength)
+
+    def __getattr__(self, name: str) -> Any:
+        setattr(self, name, method := getattr(self.emulator, name))
+        return method
+
+
+class AtariTwin(Twin):
+    """Runs on an emulator of its own, which later twins of the same env take over: loading a game is slow."""
+
+    def __init__(self, live: gym.Env, earlier: Twin | None):
+        super().__init__(live)
+        base: Any = live.unwrapped
+        self.ale: StickyEmulator = earlier.ale if isinstance(earlier, AtariTwin) else StickyEmulator(base)
+        self.base.ale = self.ale
+        self._deep.pop()
+        self.ale.emulator.restoreState(base.ale.cloneState())
+
+    def save(self) -> Any:
+        return super().save(), self.ale.emulator.cloneState(), self.ale.held
+
+    def restore(self, snapshot: Any) -> None:
+        wrapper_states, state, self.ale.held = snapshot
+        super().restore(wrapper_states)
+        self.ale.emulator.restoreState(state)
+        self.ale.rng = self.rng
+
+    def draw_from(self, rng: np.random.Generator) -> None:
+        super().draw_from(rng)
+        self.ale.rng = rng
+
+
+def _is_stock_minigrid(base: Any) -> bool:
+    """Whether only MiniGrid's own code runs in a step, as opposed to a user's ``step`` or objects."""
+    return is_instance(base, "minigrid.minigrid_env", "MiniGridEnv") and all(
+        code.__module__.startswith("minigrid.")
+        for code in (type(base).step, type(base)._reward, *{type(cell) for cell in base.grid.grid if cell})
+    )
+
+
+def make_twin(live: gym.Env, earlier: Twin | None = None) -> Twin:
+    if is_instance(live.unwrapped, "ale_py.env", "AtariEnv"):
+        return AtariTwin(live, earlier)
+    return MiniGridTwin(live) if _is_stock_minigrid(live.unwrapped) else Twin(live)
