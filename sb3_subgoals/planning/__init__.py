@@ -2,6 +2,6 @@
 
 from sb3_subgoals.planning.models import ForwardModel, forward_model
 from sb3_subgoals.planning.planner import Planner
-from sb3_subgoals.planning.settings import MCTS, QDSMCTS, SMCTS
+from sb3_subgoals.planning.settings import MCTS, QDSMCTS, SMCTS, ArchiveSettings
 
-__all__ = ["MCTS", "QDSMCTS", "SMCTS", "ForwardModel", "Planner", "forward_model"]
+__all__ = ["MCTS", "QDSMCTS", "SMCTS", "ArchiveSettings", "ForwardModel", "Planner", "forward_model"]

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from numba import njit, typeof, types
-from numba.extending import overload_method, register_jitable
+from numba.core.typing.templates import AttributeTemplate
+from numba.extending import infer_getattr, overload_method, register_jitable
 
 from sb3_subgoals.jit import Function, kernel
 
@@ -69,6 +70,15 @@ def _expose(name: str, signature: inspect.Signature) -> None:
 
     implementation.__signature__ = signature  # type: ignore[attr-defined]
     overload_method(types.BaseNamedTuple, name, strict=False, jit_options=_OPTIONS)(implementation)
+
+
+def _field_type(self: Any, named_tuple: Any, name: str) -> Any:
+    return named_tuple[named_tuple.fields.index(name)] if name in named_tuple.fields else None
+
+
+# numba offers an exposed method on every NamedTuple in the process. A field of the same name must come first.
+for _key in (types.NamedTuple, types.NamedUniTuple):
+    infer_getattr(type("FieldsFirst", (AttributeTemplate,), {"key": _key, "generic_resolve": _field_type}))
 
 
 @cache

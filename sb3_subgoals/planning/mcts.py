@@ -81,13 +81,14 @@ def search(
 class TreeSearch:
     """Commits to the root's best macro-action, searches on from its end while it runs, and keeps its subtree."""
 
-    def __init__(self, expansion: Any, limits: Limits, macro_length: int, behaviour_size: int):
+    def __init__(self, expansion: Any, limits: Limits, macro_length: int, behaviour_size: int, stochastic: bool):
+        self.stochastic = stochastic
         self.expansion = expansion
         self.limits = limits
         self.tree = new_tree(macro_length, behaviour_size)
 
-    def restart(self, simulator: Simulator, stochastic: bool) -> None:
-        self.simulator, self.stochastic = simulator, stochastic
+    def restart(self, simulator: Simulator) -> None:
+        self.simulator = simulator
         self.plan = np.empty(0, dtype=np.int32)
         self._search = runtime(search, simulator)
         clear(self.tree)

@@ -14,6 +14,7 @@ from sb3_subgoals.planning.twins import active_layers, env_fingerprint, fingerpr
 CHECK_STEPS = 24
 CHECK_REPLAYS = 6
 SURPRISE_SAMPLES = 100
+SLOT_BYTES = 1 << 28
 _UNLIMITED = 1 << 50
 
 
@@ -22,6 +23,7 @@ class Mirror(ABC):
 
     simulator: Any
     behaviour_size: int
+    slots = N_SLOTS  # how many states a search may keep
 
     def __init__(self) -> None:
         self.stochastic = False
@@ -128,6 +130,8 @@ class EnvMirror(Mirror):
         self.simulator.copy_from(live, observation)
         self.behaviour_size = self.simulator.behaviour_size
         self.model = self.simulator.model
+        data = (*self.state, *fingerprint(observation))
+        self.slots = min(N_SLOTS, SLOT_BYTES // sum(len(leaf) if isinstance(leaf, bytes) else 8 for leaf in (0, *data)))
 
     def _live_fingerprint(self, live: gym.Env) -> Any:
         return env_fingerprint(live)

@@ -7,11 +7,15 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from sb3_subgoals.planning.archive_search import ArchiveSearch
+from sb3_subgoals.planning.calibration import calibrate
 from sb3_subgoals.planning.env_simulator import Hooks
 from sb3_subgoals.planning.live_envs import FOREIGN_OBSERVATION, current_observation, has_been_reset, same_observation
 from sb3_subgoals.planning.mcts import Limits, TreeSearch
 from sb3_subgoals.planning.mirrors import Mirror, make_mirror
 from sb3_subgoals.planning.settings import MCTS, Settings
+from sb3_subgoals.planning.sweep import Sweep
+from sb3_subgoals.planning.tracking import TrackingSearch
 
 
 class Pilot:
@@ -31,7 +35,7 @@ class Pilot:
     def act(self, live: gym.Env, observation: Any, new_episode: bool, budget: int, deadline: float | None) -> int:
         """Choose an action, counted from 0, within ``budget`` model calls and by the deadline."""
         stop = self.calls + budget - 1  # the last call simulates the chosen action
-        self._catch_up(live, observation, new_episode)
+        self._catch_up(live, observation, new_episode, budget)
         if deadline is None:
             self.search.think(stop - self.calls, self.rng)
         else:
@@ -40,7 +44,7 @@ class Pilot:
         self.mirror.expect(action, self.rng)
         return action
 
-    def _catch_up(self, live: gym.Env, observation: Any, new_episode: bool) -> None:
+    def _catch_up(self, live: gym.Env, observation: Any, new_episode: bool, budget: int) -> None:
         if not has_been_reset(live):
             raise ValueError(f"The planner's env has never been reset. {FOREIGN_OBSERVATION}")
         shown = current_observation(live)
@@ -56,24 +60,32 @@ class Pilot:
                 raise ValueError(FOREIGN_OBSERVATION)
             self._observation = deepcopy(observation)
 
-        if self.search is None:
-            self.search = self._build_search()
+        if self.search is None or stochastic != mirror.stochastic:
+            self.search = self._tree_search(self.settings) if isinstance(self.settings, MCTS) else self._sweeps(budget)
         elif as_expected and not new_episode:
             return
         elif stochastic and not new_episode and self.search.simulator is mirror.simulator:
             self.search.drift()
             return
-        self.search.restart(mirror.simulator, mirror.stochastic)
+        self.search.restart(mirror.simulator)
 
-    def _build_search(self) -> Any:
-        settings, model = self.settings, self.mirror.model
+    def _sweeps(self, budget: int) -> ArchiveSearch | TrackingSearch:
+        simulator, size = self.mirror.simulator, self._behaviour_size()
+        scales = calibrate(simulator, size, self.rng)
+        affordable = max(budget // (8 * simulator.n_actions), 1)
+        scales = scales._replace(repeat=int(self.settings.repeat or min(scales.repeat, affordable)))
+        sweep = Sweep(size, simulator.n_actions, self.mirror.slots)
+        kind = TrackingSearch if self.mirror.stochastic else ArchiveSearch
+        return kind(sweep, scales, getattr(self.settings, "width", None))
+
+    def _tree_search(self, settings: MCTS) -> TreeSearch:
+        model = self.mirror.model
         own_methods = getattr(model, "own_methods", ())
-        assert isinstance(settings, MCTS)
         repeat = int(settings.repeat or getattr(model, "action_repeat", 1))
         expansion = settings.expansion(repeat, self.hooks.predicate is not None or "is_subgoal" in own_methods)
         limits = Limits(int(settings.depth), float(settings.exploration), float(settings.discount), True)
         size = 0 if type(settings) is MCTS else self._behaviour_size()
-        return TreeSearch(expansion, limits, getattr(settings, "macro_length", 1), size)
+        return TreeSearch(expansion, limits, getattr(settings, "macro_length", 1), size, self.mirror.stochastic)
 
     def _behaviour_size(self) -> int:
         if self.mirror.behaviour_size == 0:

@@ -102,7 +102,18 @@ class QDSMCTS(MCTS):
         return NoveltyExpansion(repeat, *low_level, *selection, np.zeros(self.samples, dtype=np.int64))
 
 
+@dataclass(frozen=True, kw_only=True)
+class ArchiveSettings(Settings):
+    """The default search: sweeps under one quality-diversity archive. It works out what is left as None.
+
+    :param width: The states kept at each depth of a sweep
+    """
+
+    width: int | None = None
+
+
 PRESETS: dict[str, Settings] = {
+    "archive": ArchiveSettings(),
     "mcts": MCTS(),
     "s-mcts": SMCTS(),
     "ms-mcts": SMCTS(horizon_states=False),

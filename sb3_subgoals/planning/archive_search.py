@@ -1,0 +1,124 @@
+"""The default search where nothing is left to chance: follow the best plan so far while sweeps try to beat it."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from sb3_subgoals.planning.elites import DISCOUNT, ending_value
+from sb3_subgoals.planning.models import LIVE, play, runtime
+from sb3_subgoals.planning.sweep import TUNE, Path, Scales, Sweep
+from sb3_subgoals.planning.tree import Tree
+
+LEAST_WIDTH = 48
+LEAD_SHARE = 0.05  # of the remaining plan: how long the agent flies on while one sweep runs
+
+
+def worth(path: Path, baseline: float) -> float:
+    """The path's discounted return, less that of endless usual steps."""
+    ends = np.cumsum(path.ticks)
+    gain = float(path.advantages @ DISCOUNT ** (ends - path.ticks))
+    return gain + DISCOUNT ** int(ends[-1]) * ending_value(baseline, DISCOUNT) if path.terminates[-1:].any() else gain
+
+
+def join(first: Path, second: Path) -> Path:
+    return Path(*map(np.concatenate, zip(first, second, strict=True)))
+
+
+class ArchiveSearch:
+    """A sweep starts from an *anchor*: a point of the plan that the agent will reach about when the sweep is over.
+
+    The plan beyond the anchor is replaced only by a better one. If the agent gets there first and the sweep is ahead,
+    the agent follows it, and the sweep goes on with the states that can still be reached.
+    """
+
+    def __init__(self, sweep: Sweep, scales: Scales, width: int | None):
+        self.sweep, self.scales, self.fixed_width = sweep, scales, width
+        self.least_calls = 8 * scales.repeat
+        self._calls_this_step = self._calls_per_step = 0
+
+    @property
+    def tree(self) -> Tree:
+        return self.sweep.tree
+
+    def restart(self, simulator: Any) -> None:
+        self.simulator = simulator
+        self.sweep.use(simulator)
+        self._play = runtime(play, simulator)
+        self.plan = Path(*(np.empty(0, kind) for kind in (np.int32, np.int64, float, bool)), self.tree.behaviours[:0])
+        self._anchor: int | None = None  # how many of the plan's actions come before the running sweep
+        self._fruitless = 0
+        self._slack = 1.2
+
+    def think(self, calls: int, rng: np.random.Generator, last: bool = True) -> None:
+        stop = self.simulator.calls() + calls
+        self._calls_this_step += max(calls, 0)
+        self._calls_per_step = max(self._calls_per_step, self._calls_this_step, 1)
+        while (self._anchor is not None or self._begin(stop - self.simulator.calls(), rng)) and self.sweep.grow(
+            stop - self.simulator.calls(), rng
+        ):
+            self._adopt_if_better()
+            self._anchor = None
+            promising = worth(self.plan, self.scales.baseline) > 0
+            self._fruitless = 0 if promising else self._fruitless + 1
+            if self.sweep.status["ticks"] <= 2 * self.scales.repeat or self.sweep.status["saturated"] == 0:
+                break  # it saw all there was to see, and so would another
+
+    def act(self, rng: np.random.Generator) -> int:
+        self._calls_per_step, self._calls_this_step = self._calls_this_step, 0
+        if self._anchor == 0:
+            if self._adopt_if_better():
+                self.sweep.follow()
+                self._anchor = 1
+            else:
+                self._anchor = None
+                self._slack *= 1.2
+        if len(self.plan.actions) == 0:
+            return int(rng.integers(self.simulator.n_actions))
+        action = int(self.plan.actions[0])
+        self.plan.ticks[0] -= 1
+        if self.plan.ticks[0] == 0:
+            self.plan = self.plan.cut(1, None)
+            if self._anchor is not None:
+                self._anchor -= 1
+        return action
+
+    def _adopt_if_better(self) -> bool:
+        """Replace the plan beyond the anchor with the sweep's best, if that gains more, or as much and sees further."""
+        found, held = self.sweep.best_path(), self.plan.cut(self._anchor, None)
+        margin = worth(found, self.scales.baseline) - worth(held, self.scales.baseline)
+        # Following a sweep, the plan is only that sweep's earlier guess.
+        guess = self.sweep.start > 0 or len(held.actions) == 0
+        if len(found.actions) and (guess or margin > 1e-9 or (margin > -1e-9 and found.ticks.sum() > held.ticks.sum())):
+            self.plan = join(self.plan.cut(None, self._anchor), found)
+            return True
+        return False
+
+    def _begin(self, calls: int, rng: np.random.Generator) -> bool:
+        """Start a sweep, unless the calls do not reach to its anchor or the plan ends before it."""
+        if self.scales.baseline <= 0 and worth(self.plan, self.scales.baseline) == 0:
+            self.plan = self.plan.cut(None, 1)  # it leads to nothing, and need not be kept
+        scales = self.scales
+        if scales.repeat > 1 and self._fruitless % 2:
+            scales = scales._replace(repeat=scales.repeat // 2)
+        width = self.fixed_width or self._width()
+        ends = np.cumsum(self.plan.ticks)
+        anchor = 0
+        if len(ends):
+            lead = self._slack * ends[-1] * width * self.simulator.n_actions / self._calls_per_step
+            anchor = int(np.searchsorted(ends, min(lead, ends[-1] / 2, self._calls_per_step / 2))) + 1
+            if ends[anchor - 1] >= calls or (anchor == len(ends) and self.plan.terminates[-1]):
+                return False
+        head = self.plan.cut(None, anchor)
+        self.simulator.load(LIVE)
+        if self._play(self.simulator, np.repeat(head.actions, head.ticks), 1, rng)[1]:
+            return False
+        self.sweep.begin(scales, width, 0.8 * math.exp(rng.uniform(-0.3, 0.3)), rng)
+        self._anchor = anchor
+        return True
+
+    def _width(self) -> int:
+        """As wide as the budget allows while the sweep stays well ahead of the agent; wider if nothing was found."""
+        breakeven = self._calls_per_step / self.simulator.n_actions
+        width = max(TUNE[8] * breakeven, min(LEAST_WIDTH, breakeven / 4)) * 2 ** min(self._fruitless, 8)
+        return max(int(min(width, breakeven / 2)), 1)

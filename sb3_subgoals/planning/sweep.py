@@ -1,0 +1,170 @@
+"""One pass of the default search: a tree grown a depth at a time from kept states, and pruned by the archive."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sb3_subgoals.jit import kernel
+from sb3_subgoals.planning.compiling import jitable
+from sb3_subgoals.planning.elites import Archive, advantage, fit_cells, new_archive, next_depth
+from sb3_subgoals.planning.models import FIRST_FREE_SLOT, START, Simulator, runtime
+from sb3_subgoals.planning.tree import NONE, ROOT, Tree, clear, has_room, new_tree
+
+STALE_DEPTHS = 12
+TUNE = np.array([100, 0.5, 0.1, 8.0, 0.5, 0.5, 3.0, 1.0, 0.05, 0, 0, 0])
+
+
+class Scales(NamedTuple):
+    """What the search has found out about the env for itself."""
+
+    repeat: int  # env steps to an action
+    baseline: float  # the usual reward of a step
+    exact: bool  # behaviours are whole numbers, and each is its own cell
+
+
+class Path(NamedTuple):
+    """A sequence of held actions; each field has one row for each."""
+
+    actions: np.ndarray
+    ticks: np.ndarray
+    advantages: np.ndarray
+    terminates: np.ndarray
+    behaviours: np.ndarray
+
+    def cut(self, start: int | None, stop: int | None) -> "Path":
+        return Path(*(field[start:stop] for field in self))
+
+
+@jitable
+def breed(simulator: Simulator, archive: Archive, calls: int, rng: np.random.Generator) -> bool:
+    """Try every action from every elite, as far as ``calls`` allow, and say whether the depth is complete."""
+    status, offspring, behaviours = archive.status[0], archive.offspring, archive.behaviours
+    n_actions, repeat, first_slot = simulator.n_actions, int(status["repeat"]), int(status["first_slot"])
+    begin, total = int(status["offspring"]), int(status["elites"]) * n_actions
+    end = min(total, begin + calls // repeat)
+    slots, rewards, values = archive.elites["slot"], offspring["reward"], offspring["value"]
+    steps, outcomes = offspring["steps"], offspring["outcome"]
+    for index in range(begin, end):
+        simulator.load(slots[index // n_actions])
+        rewards[index], steps[index], outcomes[index] = simulator.advance(index % n_actions, repeat, rng)
+        simulator.describe(behaviours[index])
+        values[index] = simulator.leaf_value()
+        simulator.save(first_slot + index)
+    status["offspring"] = end
+    return end == total
+
+
+@kernel
+def close_depth(archive: Archive, tree: Tree, n_actions: int) -> None:
+    status = archive.status[0]
+    for index, child in enumerate(archive.offspring[: status.offspring]):
+        child.parent, child.action = divmod(index, n_actions)
+    next_depth(archive, tree)
+    # The elites' states stay in one bank of slots while their offspring fill the other.
+    status.first_slot = FIRST_FREE_SLOT + status.depth % 2 * len(archive.offspring)
+
+
+@kernel
+def is_over(archive: Archive, tree: Tree, enough: float) -> bool:
+    """Whether the sweep has died out, run out of room or of new ground, or gained enough, or is unlikely to gain more."""
+    status = archive.status[0]
+    if status.elites == 0 or not has_room(tree, status.width + 2):
+        return True
+    leading = tree.nodes[archive.elites[0].node].gain
+    if leading >= enough or (status.baseline <= 0 and status.depth > status.novel_depth + STALE_DEPTHS):
+        return True
+    if status.best == NONE or tree.nodes[status.best].gain <= max(leading, 0.0):
+        return False
+    ending = tree.nodes[status.best]
+    # Where steps cost, a clean finish is not beaten by a later one. Elsewhere a greater prize may lie further on.
+    clean = status.baseline < 0 and advantage(ending.reward, ending.samples, status.baseline) >= 0
+    return ending.gain >= enough or clean or status.ticks > 2 * status.best_ticks + STALE_DEPTHS * status.repeat
+
+
+@jitable
+def grow(simulator: Simulator, archive: Archive, tree: Tree, calls: int, enough: float, rng: np.random.Generator) -> bool:
+    """Go on with a sweep for at most ``calls`` model calls, and say whether it is over."""
+    stop = simulator.calls() + calls
+    while not is_over(archive, tree, enough):
+        if not breed(simulator, archive, stop - simulator.calls(), rng):
+            return False
+        close_depth(archive, tree, simulator.n_actions)
+    return True
+
+
+@kernel
+def lineage(nodes: np.ndarray, start: int, end: int) -> np.ndarray:
+    """The nodes after ``start`` on the way to ``end``."""
+    found = []
+    while end > start:
+        found.append(end)
+        end = nodes[end].parent
+    return np.array(found[::-1], dtype=np.int64)
+
+
+@kernel
+def keep_below(archive: Archive, tree: Tree, start: int) -> None:
+    """Give up the elites that do not descend from ``start``. A node's flag "expanded" says that it is still of use."""
+    nodes, status = tree.nodes, archive.status[0]
+    nodes[:start]["expanded"][:] = False
+    for index in range(start + 1, tree.size[0]):
+        nodes[index].expanded = nodes[nodes[index].parent].expanded
+    if status.best != NONE and not nodes[status.best].expanded:
+        status.best = NONE
+
+
+class Sweep:
+    """The storage of one sweep at a time, and the scales that carry over to the next."""
+
+    def __init__(self, behaviour_size: int, n_actions: int, slots: int):
+        self.tree = new_tree(1, behaviour_size)
+        self.max_width = max(min((slots - FIRST_FREE_SLOT) // 2, len(self.tree.nodes) // 4) // n_actions, 1)
+        self.archive = new_archive(self.max_width * n_actions, behaviour_size)
+        self.status = self.archive.status[0]
+        self.start = ROOT  # the node that the agent has come to
+
+    def use(self, simulator: Any) -> None:
+        self.simulator = simulator
+        self._grow = runtime(grow, simulator)
+        self.status["sites"] = 0
+
+    def begin(self, scales: Scales, width: int, grain: float, rng: np.random.Generator) -> None:
+        """Start from the simulator's working state."""
+        archive, status = self.archive, self.status
+        clear(self.tree)
+        self.start = ROOT
+        self.tree.nodes[ROOT]["expanded"] = True
+        self.simulator.save(START)
+        self.simulator.describe(self.tree.behaviours[ROOT])
+        status["repeat"], status["baseline"], status["exact"] = scales
+        status["width"], status["grain"], status["salt"] = min(width, self.max_width), grain, rng.integers(1 << 62)
+        status["offspring"] = status["ticks"] = status["depth"] = status["novel_depth"] = status["saturated"] = 0
+        status["elites"], status["best"], status["first_slot"] = 1, NONE, FIRST_FREE_SLOT
+        status["tune"] = TUNE
+        archive.elites[0] = ROOT, START, status["salt"]
+        archive.visits.fill(0)
+        fit_cells(archive, 1.0)
+
+    def grow(self, calls: int, rng: np.random.Generator, enough: float = math.inf) -> bool:
+        return self._grow(self.simulator, self.archive, self.tree, calls, enough, rng)
+
+    def best_path(self) -> Path:
+        """From the agent's node to the best ending or the best elite, whichever has gained more."""
+        status, nodes = self.status, self.tree.nodes
+        if status["offspring"] and status["elites"] and self.archive.elites[0]["node"] <= self.start:
+            close_depth(self.archive, self.tree, self.simulator.n_actions)  # the agent has caught up with the sweep
+        ends = self.archive.elites["node"][: status["elites"]]
+        ends = np.append(ends, status["best"]) if status["best"] != NONE else ends
+        ends = ends[nodes["expanded"][ends]]
+        self._path = lineage(nodes, self.start, ends[np.argmax(nodes["gain"][ends])] if len(ends) else self.start)
+        steps = nodes[self._path]
+        rewards, ticks = steps["reward"], steps["samples"].astype(np.int64)
+        excess = rewards - ticks * status["baseline"]
+        excess[np.abs(excess) <= 1e-9 * np.abs(rewards)] = 0.0
+        return Path(self.tree.actions[self._path, 0], ticks, excess, steps["final"], self.tree.behaviours[self._path])
+
+    def follow(self) -> None:
+        """The agent takes the first action of the latest :meth:`best_path`, and the sweep goes on from there."""
+        self.start = int(self._path[0])
+        keep_below(self.archive, self.tree, self.start)
