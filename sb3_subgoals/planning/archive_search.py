@@ -1,17 +1,16 @@
 """The default search where nothing is left to chance: follow the best plan so far while sweeps try to beat it."""
 
-import math
 from typing import Any
 
 import numpy as np
 
-from sb3_subgoals.planning.elites import DISCOUNT, ending_value
-from sb3_subgoals.planning.models import LIVE, play, runtime
-from sb3_subgoals.planning.sweep import TUNE, Path, Scales, Sweep
+from sb3_subgoals.planning.elites import DISCOUNT, advantage, ending_value
+from sb3_subgoals.planning.models import LIVE, RUNNING, TERMINATED, play, runtime
+from sb3_subgoals.planning.sweep import Path, Scales, Sweep
 from sb3_subgoals.planning.tree import Tree
 
-LEAST_WIDTH = 48
-LEAD_SHARE = 0.05  # of the remaining plan: how long the agent flies on while one sweep runs
+LEAST_WIDTH = 128
+LEAD_SHARE = 0.02  # of the remaining plan: how long the agent flies on while one sweep runs
 
 
 def worth(path: Path, baseline: float) -> float:
@@ -32,10 +31,10 @@ class ArchiveSearch:
     the agent follows it, and the sweep goes on with the states that can still be reached.
     """
 
-    def __init__(self, sweep: Sweep, scales: Scales, width: int | None):
-        self.sweep, self.scales, self.fixed_width = sweep, scales, width
+    def __init__(self, sweep: Sweep, scales: Scales, width: int | None, policy: bool = False):
+        self.sweep, self.scales, self.fixed_width, self.policy = sweep, scales, width, policy
         self.least_calls = 8 * scales.repeat
-        self._calls_this_step = self._calls_per_step = 0
+        self._calls_per_step = 0  # on offer, whether used or not
 
     @property
     def tree(self) -> Tree:
@@ -43,17 +42,24 @@ class ArchiveSearch:
 
     def restart(self, simulator: Any) -> None:
         self.simulator = simulator
+        self._calls_this_step, self.calls_at_step = 0, simulator.calls()
         self.sweep.use(simulator)
         self._play = runtime(play, simulator)
-        self.plan = Path(*(np.empty(0, kind) for kind in (np.int32, np.int64, float, bool)), self.tree.behaviours[:0])
+        whole = np.empty(0, dtype=np.int64)
+        self.plan = Path(whole, whole, np.empty(0), np.empty(0, dtype=bool), self.tree.behaviours[:0])
         self._anchor: int | None = None  # how many of the plan's actions come before the running sweep
+        self._following = False
+        self.unchecked = False  # the plan has changed since it was last tested for luck
+        self._seeded = not self.policy
         self._fruitless = 0
-        self._slack = 1.2
+        self._slack = 1.2  # on the estimate of how long a sweep takes
 
     def think(self, calls: int, rng: np.random.Generator, last: bool = True) -> None:
         stop = self.simulator.calls() + calls
-        self._calls_this_step += max(calls, 0)
-        self._calls_per_step = max(self._calls_per_step, self._calls_this_step, 1)
+        self._calls_per_step = max(self._calls_per_step, calls, 1)
+        self._calls_this_step = max(self._calls_this_step, self.simulator.calls() - self.calls_at_step + calls)
+        if not self._seeded and calls > 1:
+            self.plan, self._seeded = self._policy_path(calls // 2, rng), True
         while (self._anchor is not None or self._begin(stop - self.simulator.calls(), rng)) and self.sweep.grow(
             stop - self.simulator.calls(), rng
         ):
@@ -65,14 +71,23 @@ class ArchiveSearch:
                 break  # it saw all there was to see, and so would another
 
     def act(self, rng: np.random.Generator) -> int:
+        self.settle()
+        return self.step(rng)
+
+    def settle(self) -> None:
+        """If the agent has come to the anchor, follow the sweep or give it up."""
         self._calls_per_step, self._calls_this_step = self._calls_this_step, 0
+        self.calls_at_step = self.simulator.calls()
         if self._anchor == 0:
             if self._adopt_if_better():
                 self.sweep.follow()
-                self._anchor = 1
+                self._anchor, self._following = 1, True
             else:
                 self._anchor = None
                 self._slack *= 1.2
+
+    def step(self, rng: np.random.Generator) -> int:
+        """Take the next step off the plan."""
         if len(self.plan.actions) == 0:
             return int(rng.integers(self.simulator.n_actions))
         action = int(self.plan.actions[0])
@@ -83,13 +98,24 @@ class ArchiveSearch:
                 self._anchor -= 1
         return action
 
+    def take_plan(self, plan: Path) -> None:
+        """Go over to another search's plan. The running sweep survives if its anchor is on that plan too."""
+        if self._anchor is not None:
+            ours, theirs = self.plan.cut(None, self._anchor), plan.cut(None, self._anchor)
+            if not (np.array_equal(ours.actions, theirs.actions) and np.array_equal(ours.ticks, theirs.ticks)):
+                self._anchor = None
+        self._following = False
+        self.unchecked |= not np.array_equal(plan.actions, self.plan.actions)
+        self.plan = plan._replace(ticks=plan.ticks.copy())
+
     def _adopt_if_better(self) -> bool:
         """Replace the plan beyond the anchor with the sweep's best, if that gains more, or as much and sees further."""
         found, held = self.sweep.best_path(), self.plan.cut(self._anchor, None)
         margin = worth(found, self.scales.baseline) - worth(held, self.scales.baseline)
         # Following a sweep, the plan is only that sweep's earlier guess.
-        guess = self.sweep.start > 0 or len(held.actions) == 0
+        guess = self._following or len(held.actions) == 0
         if len(found.actions) and (guess or margin > 1e-9 or (margin > -1e-9 and found.ticks.sum() > held.ticks.sum())):
+            self.unchecked = True
             self.plan = join(self.plan.cut(None, self._anchor), found)
             return True
         return False
@@ -98,9 +124,9 @@ class ArchiveSearch:
         """Start a sweep, unless the calls do not reach to its anchor or the plan ends before it."""
         if self.scales.baseline <= 0 and worth(self.plan, self.scales.baseline) == 0:
             self.plan = self.plan.cut(None, 1)  # it leads to nothing, and need not be kept
-        scales = self.scales
-        if scales.repeat > 1 and self._fruitless % 2:
-            scales = scales._replace(repeat=scales.repeat // 2)
+        # Each sweep that finds nothing tries finer actions next, down to single steps and round again.
+        halvings = self._fruitless % self.scales.repeat.bit_length()
+        scales = self.scales._replace(repeat=self.scales.repeat >> halvings)
         width = self.fixed_width or self._width()
         ends = np.cumsum(self.plan.ticks)
         anchor = 0
@@ -113,12 +139,24 @@ class ArchiveSearch:
         self.simulator.load(LIVE)
         if self._play(self.simulator, np.repeat(head.actions, head.ticks), 1, rng)[1]:
             return False
-        self.sweep.begin(scales, width, 0.8 * math.exp(rng.uniform(-0.3, 0.3)), rng)
-        self._anchor = anchor
+        self.sweep.begin(scales, width, rng)
+        self._anchor, self._following = anchor, False
         return True
+
+    def _policy_path(self, steps: int, rng: np.random.Generator) -> Path:
+        """What the user's policy would do: the plan for the sweeps to beat."""
+        rows: list[tuple[Any, ...]] = []
+        outcome = RUNNING
+        self.simulator.load(LIVE)
+        while len(rows) < steps and outcome == RUNNING:
+            action = self.simulator.policy_action()
+            reward, _, outcome = self.simulator.advance(action, 1, rng)
+            self.simulator.describe(behaviour := np.empty(self.tree.behaviours.shape[1]))
+            rows.append((action, 1, advantage(reward, 1, self.scales.baseline), outcome == TERMINATED, behaviour))
+        return Path(*map(np.array, zip(*rows, strict=True)))
 
     def _width(self) -> int:
         """As wide as the budget allows while the sweep stays well ahead of the agent; wider if nothing was found."""
         breakeven = self._calls_per_step / self.simulator.n_actions
-        width = max(TUNE[8] * breakeven, min(LEAST_WIDTH, breakeven / 4)) * 2 ** min(self._fruitless, 8)
+        width = max(LEAD_SHARE * breakeven, min(LEAST_WIDTH, breakeven / 4)) * 2 ** min(self._fruitless, 8)
         return max(int(min(width, breakeven / 2)), 1)

@@ -7,27 +7,34 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from sb3_subgoals.jit import kernel
+from sb3_subgoals.planning.compiling import kernel
 
 MAX_SIZE = 1024
 IMAGE_BLOCKS = 16
+IMAGE_LEVELS = 12
 
 Writer = Callable[[Any, np.ndarray], None]
 
 
 @kernel
-def block_means(image: np.ndarray, rows: int, columns: int, out: np.ndarray) -> None:
-    """Shrink a (height, width * channels) image to ``rows`` by ``columns`` mean brightnesses."""
-    height, width = image.shape
+def block_means(image: np.ndarray, means: np.ndarray) -> None:
+    """Shrink an image to the shape of ``means``. Both are (height, width, channels), with the same channels."""
+    (height, width, channels), (rows, columns, _) = image.shape, means.shape
+    sums = np.empty(width * channels, dtype=np.float32)
+    lines = image.reshape(height, width * channels)
     for row in range(rows):
         top, bottom = row * height // rows, (row + 1) * height // rows
+        sums[:] = 0
+        for line in range(top, bottom):  # whole lines first, which vectorises
+            for index in range(len(sums)):
+                sums[index] += lines[line, index]
         for column in range(columns):
             left, right = column * width // columns, (column + 1) * width // columns
-            total = image.dtype.type(0) + 0
-            for line in range(top, bottom):
-                for value in image[line, left:right]:
-                    total += value
-            out[row * columns + column] = total / ((bottom - top) * (right - left))
+            for channel in range(channels):
+                total = 0.0
+                for x in range(left, right):
+                    total += sums[x * channels + channel]
+                means[row, column, channel] = total / ((bottom - top) * (right - left))
 
 
 def derive_behaviour(space: spaces.Space) -> tuple[int, Writer]:
@@ -54,7 +61,9 @@ def derive_behaviour(space: spaces.Space) -> tuple[int, Writer]:
         return 0, lambda observation, out: None
     shape = space.shape or ()
     if math.prod(shape) > MAX_SIZE:
-        return _shrunk(shape)
+        return _shrunk(
+            shape, float(np.max(space.high)) - float(np.min(space.low)) if isinstance(space, spaces.Box) else 0.0
+        )
 
     def flat(observation: Any, out: np.ndarray) -> None:
         out[:] = observation.ravel() if type(observation) is np.ndarray else np.ravel(observation)
@@ -77,15 +86,19 @@ def _joined(parts: Any) -> tuple[int, Writer]:
     return size, joined
 
 
-def _shrunk(shape: tuple[int, ...]) -> tuple[int, Writer]:
+def _shrunk(shape: tuple[int, ...], span: float) -> tuple[int, Writer]:
     # A short first axis is channels or stacked frames, of which the last is kept.
     stacked = len(shape) == 4 or (len(shape) == 3 and shape[0] < shape[2])
     height, *rest = shape[stacked:]
-    width = math.prod(rest)
+    channels = rest[-1] if len(rest) == 2 and rest[-1] <= 4 else 1
+    width = math.prod(rest) // channels
     columns = min(IMAGE_BLOCKS, width)
-    rows = min(IMAGE_BLOCKS**2 // columns, height)
+    blocks = min(IMAGE_BLOCKS**2 // columns, height), columns, channels
 
     def shrink(observation: Any, out: np.ndarray) -> None:
-        block_means(np.reshape(observation[-1] if stacked else observation, (height, width)), rows, columns, out)
+        image = np.ascontiguousarray(observation[-1] if stacked else observation)
+        block_means(image.reshape(height, width, channels), out.reshape(blocks))
+        if 0 < span < math.inf:  # a few levels hide flicker and animation, and keep sprites
+            np.rint(out * (IMAGE_LEVELS / span), out=out)
 
-    return rows * columns, shrink
+    return math.prod(blocks), shrink

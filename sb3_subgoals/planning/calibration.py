@@ -2,16 +2,16 @@
 
 import numpy as np
 
+from sb3_subgoals.planning.elites import LOW_DIMENSIONS
 from sb3_subgoals.planning.models import LIVE, RUNNING, Simulator
 from sb3_subgoals.planning.sweep import Scales
 
 LONGEST_REPEAT = 16
 MOST_ACTIONS = 12
-_GROWTH = 1.3
 
 
 def calibrate(simulator: Simulator, behaviour_size: int, rng: np.random.Generator) -> Scales:
-    """Take the median reward as the usual one, and double the repeat for as long as that moves the agent further."""
+    """Take the median reward as the usual one, and hold actions for as long as they keep the agent moving."""
     actions = rng.permutation(simulator.n_actions)[:MOST_ACTIONS].tolist()
     tracks = np.zeros((len(actions), LONGEST_REPEAT + 1, behaviour_size))
     rewards, lifetimes = [], []
@@ -29,11 +29,17 @@ def calibrate(simulator: Simulator, behaviour_size: int, rng: np.random.Generato
     if not np.isfinite(tracks).all():
         raise ValueError("A behaviour vector holds NaN or infinity. Give Planner a behaviour that is always finite.")
 
-    # Whole numbers are grid squares or symbols, among which every single step matters. A constant tells nothing.
+    # A few whole numbers are the coordinates of grid squares, among which every single step matters.
     exact = bool((tracks == np.rint(tracks)).all())
-    longest = 1 if exact else min(lifetimes) // 4 if len(lifetimes) > len(actions) / 2 else LONGEST_REPEAT
-    displacement = np.abs(tracks - tracks[:, :1]).sum(axis=(0, 2))
-    repeat = 1
-    while 2 * repeat <= longest and displacement[2 * repeat] >= _GROWTH * displacement[repeat]:
-        repeat *= 2
+    if behaviour_size > LOW_DIMENSIONS:
+        # Pictures differ little more once a sprite has cleared its old place, so less growth is asked of them.
+        longest, growth = LONGEST_REPEAT // 4, 0.5
+    else:
+        longest, growth = 1 if exact else LONGEST_REPEAT, 0.9
+    if len(lifetimes) > len(actions) / 2:
+        longest = min(longest, min(lifetimes) // 4)
+    moved = np.abs(tracks - tracks[:, :1]).sum(axis=(0, 2))
+    repeat = max(
+        (ticks for ticks in (2, 4, 8, 16) if ticks <= longest and moved[ticks] > moved[1] * ticks**growth), default=1
+    )
     return Scales(repeat, float(np.quantile(rewards, 0.5, method="nearest")), exact)

@@ -2,6 +2,7 @@
 
 import hashlib
 import inspect
+import re
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -11,7 +12,8 @@ from numba import njit, typeof, types
 from numba.core.typing.templates import AttributeTemplate
 from numba.extending import infer_getattr, overload_method, register_jitable
 
-from sb3_subgoals.jit import Function, kernel
+from sb3_subgoals import jit
+from sb3_subgoals.jit import Function
 
 Class = TypeVar("Class", bound=type)
 
@@ -19,6 +21,20 @@ _METHODS: dict[str, dict[type, Callable[..., Any]]] = {}
 _PACKAGE = __name__.partition(".")[0]
 # With no reference counts and no calls, handing on a tuple of arrays costs nothing.
 _OPTIONS = {"_nrt": False, "forceinline": True, "error_model": "numpy"}
+
+
+@cache
+def _digest(folder: Path) -> str:
+    """Of the files in a folder that hold compiled code."""
+    sources = [path.read_bytes() for path in sorted(folder.glob("*.py"))]
+    compiled = [source for source in sources if re.search(rb"@(jitable|kernel|compiled_methods)", source)]
+    return hashlib.sha256(b"".join(compiled)).hexdigest()[:12]
+
+
+def kernel(function: Function) -> Function:
+    """Always compiled, and cached on disk under a name that changes with any code that it may call."""
+    function.__qualname__ += f"_{_digest(Path(__file__).parent)}"
+    return jit.kernel(function)
 
 
 def jitable(function: Function) -> Function:
@@ -69,7 +85,8 @@ def _expose(name: str, signature: inspect.Signature) -> None:
         return _METHODS[name].get(self.instance_class)
 
     implementation.__signature__ = signature  # type: ignore[attr-defined]
-    overload_method(types.BaseNamedTuple, name, strict=False, jit_options=_OPTIONS)(implementation)
+    options: dict[str, Any] = {"strict": False, "jit_options": _OPTIONS}
+    overload_method(types.BaseNamedTuple, name, **options)(implementation)
 
 
 def _field_type(self: Any, named_tuple: Any, name: str) -> Any:
@@ -87,15 +104,11 @@ def compile_for(function: Function, model: type) -> Function:
     # Only built-in models go to the disk cache: an entry naming a user's class breaks programs that lack the class.
     if not is_built_in(model):
         return cast(Function, njit(nogil=True)(lambda *arguments: function(*arguments)))
-    # numba keys its cache on this file and on the closure, so the closure carries a digest of the other sources.
-    sources = [path for file in (__file__, inspect.getfile(model)) for path in sorted(Path(file).parent.glob("*.py"))]
-    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
 
     def entry(*arguments: Any) -> Any:
-        _ = digest
         return function(*arguments)
 
-    entry.__qualname__ = f"{function.__name__}_{model.__name__}"
+    entry.__qualname__ = f"{function.__name__}_{model.__name__}_{_digest(Path(inspect.getfile(model)).parent)}"
     compiled: Any = kernel(entry)
     compiled.targetoptions["nogil"] = True
     return cast(Function, compiled)

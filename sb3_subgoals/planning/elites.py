@@ -1,36 +1,44 @@
 """The quality-diversity archive of the default search: which states of one depth go on to the next.
 
 As in MAP-Elites, behaviour space is cut into cells and each cell keeps its best state. A cell also belongs to a
-*niche*, the set of places at which rewards were gathered, so that ground counts as new again after every reward.
+*niche*, the number of rewards gathered on the way, so that ground counts as new again after every reward.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from sb3_subgoals.jit import kernel
-from sb3_subgoals.planning.compiling import jitable
+from sb3_subgoals.planning.compiling import jitable, kernel
 from sb3_subgoals.planning.models import RUNNING, TERMINATED
 from sb3_subgoals.planning.tree import NONE, Tree, add_node
 
 DISCOUNT = 1 - 1e-4  # per env step: all but undiscounted, yet sooner is better
 LOW_DIMENSIONS = 8
-MAX_SITES = 64
 TABLE_SIZE = 1 << 18
 _LAYER_TABLE_SIZE = 1 << 15
 _BUCKETS = 512
 
+# Weights, against the logarithms of how often a cell has been visited and of a state's rank in its niche.
+PACE_WEIGHT = 0.5
+CALM_WEIGHT = -3.0  # takes its place where steps pay: the task is then to stay alive
+JITTER_WEIGHT = 0.1
+VALUE_WEIGHT = 3.0
+GAIN_WEIGHT = 8.0
+RIVAL_WEIGHT = 0.5
+ECHO_WEIGHT = 3.0
+MERIT_WEIGHT = 0.5
+
 OFFSPRING = np.dtype(
-    [(name, np.float64) for name in ("reward", "value", "gain", "score", "pace")]
+    [(name, np.float64) for name in ("reward", "value", "gain", "score")]
     + [(name, np.int64) for name in ("parent", "action", "steps", "outcome", "cell", "niche")]
 )
 ELITE = np.dtype([("node", np.int64), ("slot", np.int64), ("niche", np.int64)])
 STATUS = np.dtype(
     [(name, np.float64) for name in ("baseline", "reward_scale", "stride", "moves", "grain")]
     + [(name, np.int64) for name in ("width", "repeat", "elites", "offspring", "first_slot", "ticks", "depth")]
-    + [(name, np.int64) for name in ("best", "best_ticks", "novel_depth", "sites", "salt", "saturated")]
-    + [("exact", np.bool_), ("tune", np.float64, 12)]
+    + [(name, np.int64) for name in ("best", "best_ticks", "novel_depth", "salt", "saturated")]
+    + [("exact", np.bool_)]
 )
 
 
@@ -41,7 +49,6 @@ class Archive(NamedTuple):
     behaviours: np.ndarray  # (offspring, behaviour size)
     motion: np.ndarray  # per axis, the mean change in one env step
     cell_size: np.ndarray
-    sites: np.ndarray  # (MAX_SITES, behaviour size): where rewards have been found
     visits: np.ndarray  # by hash of cell and niche: how many elites this sweep has had there
     taken: np.ndarray  # the same for one depth, and for whole niches
     order: np.ndarray
@@ -56,12 +63,17 @@ def new_archive(max_offspring: int, behaviour_size: int) -> Archive:
         np.zeros((max_offspring, behaviour_size)),
         np.zeros(behaviour_size),
         np.ones(behaviour_size),
-        np.zeros((MAX_SITES, behaviour_size)),
         np.zeros(TABLE_SIZE, dtype=np.uint16),
         np.zeros(_LAYER_TABLE_SIZE, dtype=np.uint16),
         np.zeros(max_offspring, dtype=np.int64),
         np.zeros(_BUCKETS + 1, dtype=np.int64),
     )
+
+
+@jitable
+def is_wide(archive: Archive) -> bool:
+    """Whether behaviours have too many axes for cells alone to tell what is new, as images have."""
+    return len(archive.motion) > LOW_DIMENSIONS
 
 
 @jitable
@@ -72,10 +84,10 @@ def mix(key: int, value: int) -> int:
 
 
 @jitable
-def advantage(reward: float, steps: int, baseline: float) -> float:
-    """Reward beyond what steps usually pay. Rounding must not pass for a find."""
+def advantage(reward: Any, steps: Any, baseline: float) -> Any:
+    """Reward beyond what steps usually pay, for numbers or arrays. Rounding must not pass for a find."""
     excess = reward - steps * baseline
-    return excess if abs(excess) > 1e-9 * abs(reward) else 0.0
+    return excess * (abs(excess) > 1e-9 * abs(reward))
 
 
 @jitable
@@ -92,38 +104,32 @@ def cells_apart(first: np.ndarray, second: np.ndarray, cell_size: np.ndarray) ->
     return math.sqrt(total)
 
 
-@kernel
-def site_of(archive: Archive, behaviour: np.ndarray) -> int:
-    """Which of the places that have given a reward this is, adding it if it is new."""
-    status = archive.status[0]
-    nearest, least = 0, math.inf
-    for site in range(status.sites):
-        distance = cells_apart(archive.sites[site], behaviour, archive.cell_size)
-        if distance < least:
-            nearest, least = site, distance
-    if least > status.tune[0] * status.stride and status.sites < MAX_SITES:
-        nearest = status.sites
-        status.sites += 1
-        for axis in range(len(behaviour)):
-            archive.sites[nearest, axis] = behaviour[axis]
-    return nearest
-
-
 @jitable
 def feature_key(archive: Archive, behaviour: np.ndarray, axis: int, niche: int) -> int:
-    return mix(niche + axis, math.floor(behaviour[axis] / archive.cell_size[axis] + 0.5))
+    return mix(mix(niche, axis), math.floor(behaviour[axis] / archive.cell_size[axis] + 0.5))
 
 
 @jitable
 def familiarity(archive: Archive, behaviour: np.ndarray, cell: int, niche: int) -> float:
-    """How well the sweep knows this state. In many dimensions most cells are new, so the rarest feature counts too."""
+    """How well the sweep knows this state: its cell and, if behaviours are wide, its single features."""
     visits = 1.0 + archive.visits[cell % TABLE_SIZE]
-    if len(behaviour) > LOW_DIMENSIONS:
-        rarest = math.inf
+    if is_wide(archive):
+        rarity = 0.0
         for axis in range(len(behaviour)):
-            rarest = min(rarest, archive.visits[feature_key(archive, behaviour, axis, niche) % TABLE_SIZE])
-        visits *= 1.0 + rarest
+            rarity += 1 / (1.0 + archive.visits[feature_key(archive, behaviour, axis, niche) % TABLE_SIZE]) ** 2
+        visits /= rarity
     return math.log(visits)
+
+
+@jitable
+def echoes(archive: Archive, behaviour: np.ndarray, niche: int) -> int:
+    """How many better states of this depth share this one's least shared feature; it is counted in for the next."""
+    least = 0xFFFF
+    for axis in range(len(behaviour)):
+        place = feature_key(archive, behaviour, axis, niche) % len(archive.taken)
+        least = min(least, archive.taken[place])
+        archive.taken[place] += 1
+    return least
 
 
 @jitable
@@ -139,6 +145,7 @@ def appraise(archive: Archive, tree: Tree) -> None:
     """Work out each offspring's gain, niche and cell, and score it against the others of its niche."""
     status, offspring = archive.status[0], archive.offspring[: archive.status[0].offspring]
     discount = DISCOUNT**status.ticks
+    pace_weight = 0.0 if is_wide(archive) else CALM_WEIGHT if status.baseline > 0 else PACE_WEIGHT
     lowest, highest = math.inf, -math.inf
     for child in offspring:
         lowest, highest = min(lowest, child.value), max(highest, child.value)
@@ -150,17 +157,17 @@ def appraise(archive: Archive, tree: Tree) -> None:
             child.gain += discount * DISCOUNT**child.steps * ending_value(status.baseline, DISCOUNT)
         child.niche = parent.niche
         if excess > 0:
-            status.reward_scale = max(status.reward_scale, excess) if status.reward_scale == 0 else min(status.reward_scale, excess)
-            child.niche += mix(status.salt, site_of(archive, behaviour))  # a sum, so the order does not matter
+            status.reward_scale = min(status.reward_scale or excess, excess)
+            child.niche = mix(child.niche, 1)
         child.cell = child.niche
         for axis in range(len(behaviour)):
             child.cell = mix(child.cell, feature_key(archive, behaviour, axis, status.salt))
-        child.pace = cells_apart(behaviour, tree.behaviours[parent.node], archive.cell_size)
+        pace = min(cells_apart(behaviour, tree.behaviours[parent.node], archive.cell_size) / status.stride, 3.0)
         child.score = (
-            status.tune[1] * min(child.pace / status.stride, 3.0) * (len(behaviour) <= LOW_DIMENSIONS)
+            pace_weight * pace
             - familiarity(archive, behaviour, child.cell, child.niche)
-            + status.tune[2] * (mix(child.cell, index) % 1024) / 1024
-            + status.tune[6] * ((child.value - lowest) / (highest - lowest) if highest > lowest else 0.0)
+            + JITTER_WEIGHT * (mix(child.cell, index) % 1024) / 1024
+            + VALUE_WEIGHT * ((child.value - lowest) / (highest - lowest) if highest > lowest else 0.0)
         )
 
 
@@ -193,6 +200,7 @@ def share_out(archive: Archive, tree: Tree) -> None:
     """Rescore, so that the best scores take one state to a cell, and more of a niche the more it has gained."""
     status, taken = archive.status[0], archive.taken
     taken.fill(0)
+    repeats = 0
     for index in archive.order[: status.offspring]:
         child = archive.offspring[index]
         if child.outcome != RUNNING or not tree.nodes[archive.elites[child.parent].node].expanded:
@@ -202,11 +210,20 @@ def share_out(archive: Archive, tree: Tree) -> None:
         rivals = taken[cell]
         taken[cell] += 1
         taken[niche] += rivals == 0
+        if (status.exact or is_wide(archive)) and archive.visits[child.cell % TABLE_SIZE] + rivals:
+            # An exact cell that is met again is most likely the same state, and now and then only looks like it.
+            repeats += 1
+            if rivals or repeats > max(status.width // 8, 2):
+                child.score = -math.inf
+                continue
+        crowding = RIVAL_WEIGHT * rivals
+        if is_wide(archive):
+            crowding = ECHO_WEIGHT * echoes(archive, archive.behaviours[index], child.niche)
         child.score = (
-            status.tune[3] * child.gain / (status.reward_scale or 1.0)
-            - status.tune[7] * math.log(max(taken[niche], 1))
-            + status.tune[5] * child.score
-            - status.tune[4] * rivals
+            GAIN_WEIGHT * child.gain / (status.reward_scale or 1.0)
+            - math.log(max(taken[niche], 1))
+            + MERIT_WEIGHT * child.score
+            - crowding
         )
 
 
@@ -230,7 +247,11 @@ def keep_best_ending(archive: Archive, tree: Tree) -> None:
     status = archive.status[0]
     best, best_gain = NONE, -math.inf if status.best == NONE else tree.nodes[status.best].gain
     for index, child in enumerate(archive.offspring[: status.offspring]):
-        if child.outcome != RUNNING and child.gain >= best_gain and tree.nodes[archive.elites[child.parent].node].expanded:
+        if (
+            child.outcome != RUNNING
+            and child.gain >= best_gain
+            and tree.nodes[archive.elites[child.parent].node].expanded
+        ):
             best, best_gain = index, child.gain
     if best != NONE:
         status.best, status.best_ticks = plant(archive, tree, best), status.ticks + archive.offspring[best].steps
@@ -244,7 +265,7 @@ def track_motion(archive: Archive, before: np.ndarray, after: np.ndarray) -> Non
     weight = max(2 / (status.moves + 1), 1e-4)
     for axis in range(len(before)):
         change = abs(after[axis] - before[axis]) / status.repeat
-        if change > 0 or len(before) <= LOW_DIMENSIONS:
+        if change > 0 or not is_wide(archive):
             archive.motion[axis] += (weight if archive.motion[axis] else 1.0) * (change - archive.motion[axis])
 
 
@@ -284,7 +305,7 @@ def next_depth(archive: Archive, tree: Tree) -> None:
         track_motion(archive, tree.behaviours[tree.nodes[elite.node].parent], behaviour)
         if record_visit(archive, child.cell):
             status.novel_depth = status.depth
-        for axis in range(len(behaviour) if len(behaviour) > LOW_DIMENSIONS else 0):
+        for axis in range(len(behaviour) if is_wide(archive) else 0):
             record_visit(archive, feature_key(archive, behaviour, axis, child.niche))
     status.saturated += count == status.width
     status.elites, status.offspring = count, 0

@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from stable_baselines3.common.base_class import BaseAlgorithm
 
-from sb3_subgoals.jit import kernel
 from sb3_subgoals.planning.behaviours import derive_behaviour
+from sb3_subgoals.planning.compiling import kernel
 from sb3_subgoals.planning.models import LIVE, N_SLOTS, RUNNING, TERMINATED, TRUNCATED, euclidean, random_index
 from sb3_subgoals.planning.twins import Twin, make_twin
 
@@ -104,7 +104,7 @@ class EnvSimulator:
         if twin.rng is not rng:
             twin.draw_from(rng)
         for steps in range(1, ticks + 1):
-            self.observation, reward, terminated, truncated, _ = twin.env.step(self._first_action + action)
+            self.observation, reward, terminated, truncated, _ = twin.step(self._first_action + action)
             self._calls += 1
             total += float(reward)
             if terminated or truncated:

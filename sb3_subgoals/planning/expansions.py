@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sb3_subgoals.jit import kernel
-from sb3_subgoals.planning.compiling import compiled_methods, jitable
+from sb3_subgoals.planning.compiling import compiled_methods, jitable, kernel
 from sb3_subgoals.planning.models import RUNNING, Simulator, random_index
 from sb3_subgoals.planning.subgoal_selection import collect_candidates, select_subgoals
 from sb3_subgoals.planning.tree import (

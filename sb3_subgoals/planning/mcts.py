@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sb3_subgoals.planning.compiling import jitable
-from sb3_subgoals.planning.models import LIVE, RUNNING, START, Simulator, play, runtime
+from sb3_subgoals.planning.models import LIVE, RUNNING, START, TRUNCATED, Simulator, play, runtime
 from sb3_subgoals.planning.tree import ROOT, Tree, back_up, clear, has_room, new_tree, reroot, select_child
 
 
@@ -14,24 +14,25 @@ class Limits(NamedTuple):
     exploration: float
     discount: float
     rollouts: bool
+    step_reward: float  # for each step by which a time limit cuts a simulation short
 
 
 @jitable
-def rollout(simulator: Simulator, actions: int, repeat: int, rng: np.random.Generator) -> float:
-    """The reward of some actions of the rollout policy, plus the leaf value where they stop."""
+def rollout(simulator: Simulator, actions: int, repeat: int, rng: np.random.Generator) -> tuple[float, int]:
+    """The reward of some actions of the rollout policy, plus the leaf value where they stop; and the outcome."""
     total = 0.0
     for _ in range(actions):
         reward, _, outcome = simulator.advance(simulator.rollout_action(rng), repeat, rng)
         total += reward
         if outcome != RUNNING:
-            return total
-    return total + simulator.leaf_value()
+            return total, outcome
+    return total + simulator.leaf_value(), RUNNING
 
 
 @jitable
 def iterate(simulator: Simulator, tree: Tree, expansion: Any, limits: Limits, rng: np.random.Generator) -> None:
     """Selection, expansion, simulation and backpropagation, with the simulator in the root's state."""
-    nodes = tree.nodes
+    nodes, horizon = tree.nodes, simulator.calls() + limits.depth * expansion.repeat
     node, depth, outcome, value = ROOT, 0, RUNNING, 0.0
     record = nodes[node]
     while record["expanded"] and record["children"] and depth < limits.depth and outcome == RUNNING:
@@ -43,7 +44,10 @@ def iterate(simulator: Simulator, tree: Tree, expansion: Any, limits: Limits, rn
         node, value, length, outcome = expansion.expand(simulator, tree, node, rng)
         depth += length
     if outcome == RUNNING:
-        value += rollout(simulator, limits.depth - depth if limits.rollouts else 0, expansion.repeat, rng)
+        reward, outcome = rollout(simulator, limits.depth - depth if limits.rollouts else 0, expansion.repeat, rng)
+        value += reward
+    if outcome == TRUNCATED:
+        value += limits.step_reward * max(horizon - simulator.calls(), 0)
     back_up(nodes, node, value, limits.discount)
 
 
@@ -89,7 +93,7 @@ class TreeSearch:
 
     def restart(self, simulator: Simulator) -> None:
         self.simulator = simulator
-        self.plan = np.empty(0, dtype=np.int32)
+        self.plan = np.empty(0, dtype=np.int64)
         self._search = runtime(search, simulator)
         clear(self.tree)
 
@@ -121,7 +125,7 @@ class TreeSearch:
                 macro = self.tree.actions[best, : nodes[best]["length"]].copy()
                 reroot(self.tree, best)
             else:
-                macro = rng.integers(self.simulator.n_actions, size=1, dtype=np.int32)
+                macro = rng.integers(self.simulator.n_actions, size=1, dtype=np.int64)
                 clear(self.tree)
             self.plan = np.repeat(macro, self.expansion.repeat)
         action, self.plan = self.plan[0], self.plan[1:]

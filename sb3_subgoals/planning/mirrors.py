@@ -8,11 +8,23 @@ import numpy as np
 from gymnasium.wrappers import TimeLimit
 
 from sb3_subgoals.planning.env_simulator import EnvSimulator, Hooks
-from sb3_subgoals.planning.models import EXPECTED, LIVE, N_SLOTS, PREVIOUS, RUNNING, START, ModelSimulator
+from sb3_subgoals.planning.models import (
+    EXPECTED,
+    LIVE,
+    N_SLOTS,
+    PREVIOUS,
+    RUNNING,
+    START,
+    ModelSimulator,
+    play,
+    runtime,
+)
 from sb3_subgoals.planning.twins import active_layers, env_fingerprint, fingerprint
 
 CHECK_STEPS = 24
 CHECK_REPLAYS = 6
+FURTHER_CHECKS = 8
+PLAN_REPLAYS = 40
 SURPRISE_SAMPLES = 100
 SLOT_BYTES = 1 << 28
 _UNLIMITED = 1 << 50
@@ -30,10 +42,11 @@ class Mirror(ABC):
         self.model: Any = None
         self.state: Any = None  # a fingerprint of the live env
         self._expected: Any = None
+        self._player: tuple[Any, Any] = None, None
         self._action = 0
         self._drew = False
 
-    def update(self, live: gym.Env, observation: Any, rng: np.random.Generator) -> bool:
+    def update(self, live: gym.Env, observation: Any, calls: int, rng: np.random.Generator) -> bool:
         """Catch up with the live env, and say whether it is where the last action was expected to lead."""
         first = self.state is None
         self.state = self._live_fingerprint(live)
@@ -41,10 +54,12 @@ class Mirror(ABC):
             self._move(EXPECTED, LIVE)
             return True
         if not first and self._drew and not self.stochastic:
-            self.stochastic = self._last_step_varies(rng)
+            self.stochastic = self._last_step_varies(min(SURPRISE_SAMPLES, calls), rng)
         self._copy(live, observation)
         if first:
             self._check(live, rng)
+            for actions in rng.spawn(1)[0].integers(self.simulator.n_actions, size=(FURTHER_CHECKS, CHECK_STEPS)):
+                self.test_for_luck(actions, calls // (2 * FURTHER_CHECKS), rng)
         return False
 
     def expect(self, action: int, rng: np.random.Generator) -> None:
@@ -57,15 +72,34 @@ class Mirror(ABC):
         self._action, self._drew = action, self._randomness(rng) != before
         self._expected = self._fingerprint() if outcome == RUNNING else None
 
+    def test_for_luck(self, actions: np.ndarray, calls: int, rng: np.random.Generator) -> None:
+        """Replay a plan within ``calls``, and call the env stochastic if the results differ."""
+        actions, stop, first = actions[: max(calls, 0) // 4], self.simulator.calls() + calls, None
+        for _ in range(PLAN_REPLAYS):
+            if self.stochastic or not 0 < len(actions) <= stop - self.simulator.calls():
+                return
+            self.simulator.load(LIVE)
+            before = self._randomness(rng)
+            result = self._replay()(self.simulator, actions, 1, rng)
+            if self._randomness(rng) == before:
+                return
+            first = first or (result, self._fingerprint())
+            self.stochastic = (result, self._fingerprint()) != first
+
+    def _replay(self) -> Any:
+        if self._player[0] is not self.simulator:
+            self._player = self.simulator, runtime(play, self.simulator)
+        return self._player[1]
+
     def _move(self, source: int, target: int) -> None:
         self.simulator.load(source)
         self.simulator.save(target)
 
-    def _last_step_varies(self, rng: np.random.Generator) -> bool:
+    def _last_step_varies(self, samples: int, rng: np.random.Generator) -> bool:
         """Tell chance from a reset or an overruled action."""
         self.simulator.load(EXPECTED)
         expected = self._fingerprint()
-        for _ in range(SURPRISE_SAMPLES):
+        for _ in range(samples):
             self.simulator.load(PREVIOUS)
             self.simulator.advance(self._action, 1, rng)
             if self._fingerprint() != expected:

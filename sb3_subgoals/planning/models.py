@@ -146,10 +146,15 @@ class ModelSimulator(NamedTuple):
         return self.model.heuristic(self.state)
 
 
-def runtime(function: Function, simulator: Simulator) -> Function:
+def runs_compiled(simulator: Simulator) -> bool:
+    return isinstance(simulator, ModelSimulator) and is_compiled(type(simulator.model))
+
+
+def runtime(function: Function, simulator: Any) -> Function:
     """The compiled form of a search function if the simulator's model is compiled, else the function itself."""
-    if isinstance(simulator, ModelSimulator) and is_compiled(type(simulator.model)):
-        return cast(Function, bind(compile_for(function, type(simulator.model))))
+    if runs_compiled(simulator):
+        model: type = type(simulator.model)
+        return cast(Function, bind(compile_for(function, model)))
     return function
 
 

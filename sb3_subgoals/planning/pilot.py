@@ -2,6 +2,7 @@
 
 import time
 from copy import deepcopy
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
@@ -13,8 +14,10 @@ from sb3_subgoals.planning.env_simulator import Hooks
 from sb3_subgoals.planning.live_envs import FOREIGN_OBSERVATION, current_observation, has_been_reset, same_observation
 from sb3_subgoals.planning.mcts import Limits, TreeSearch
 from sb3_subgoals.planning.mirrors import Mirror, make_mirror
-from sb3_subgoals.planning.settings import MCTS, Settings
-from sb3_subgoals.planning.sweep import Sweep
+from sb3_subgoals.planning.models import runs_compiled
+from sb3_subgoals.planning.settings import MCTS, ArchiveSettings, Settings
+from sb3_subgoals.planning.sweep import Scales, Sweep
+from sb3_subgoals.planning.team import Team
 from sb3_subgoals.planning.tracking import TrackingSearch
 
 
@@ -26,6 +29,7 @@ class Pilot:
         self.mirror: Mirror = make_mirror(live, hooks)
         self.search: Any = None
         self._observation: Any = None
+        self._scales: Scales | None = None
         self._calls_per_second = 0.0
 
     @property
@@ -34,15 +38,34 @@ class Pilot:
 
     def act(self, live: gym.Env, observation: Any, new_episode: bool, budget: int, deadline: float | None) -> int:
         """Choose an action, counted from 0, within ``budget`` model calls and by the deadline."""
+        first = self.search is None
         stop = self.calls + budget - 1  # the last call simulates the chosen action
         self._catch_up(live, observation, new_episode, budget)
-        if deadline is None:
-            self.search.think(stop - self.calls, self.rng)
-        else:
+        if first:  # the checks must not leave a small budget with nothing
+            stop = max(stop, self.calls + budget // 2)
+        keeps_plan = isinstance(self.search, ArchiveSearch | Team)
+        if deadline is not None:
+            if keeps_plan:  # the plan of the step before, as time cannot be set aside afterwards
+                affordable = int(self._calls_per_second * (deadline - time.perf_counter()) / 4)
+                self._test_plan(min(affordable, stop - self.calls), budget)
             self._think_until(deadline, stop)
+        elif keeps_plan:
+            self.search.think(stop - self.calls - budget // 8, self.rng)
+            self._test_plan(stop - self.calls, budget)
+        self.search.think(stop - self.calls if deadline is None else 0, self.rng)
         action = self.search.act(self.rng)
         self.mirror.expect(action, self.rng)
         return action
+
+    def _test_plan(self, calls: int, budget: int) -> None:
+        """A sweep would seize on a rare stroke of luck that the first checks missed, so new plans are replayed."""
+        search = self.search.members[0] if isinstance(self.search, Team) else self.search
+        if search.unchecked:
+            search.unchecked = False
+            self.mirror.test_for_luck(np.repeat(search.plan.actions, search.plan.ticks), calls // 2, self.rng)
+            if self.mirror.stochastic:
+                self.search = self._sweeps(budget)
+                self.search.restart(self.mirror.simulator)
 
     def _catch_up(self, live: gym.Env, observation: Any, new_episode: bool, budget: int) -> None:
         if not has_been_reset(live):
@@ -52,7 +75,7 @@ class Pilot:
             raise ValueError(FOREIGN_OBSERVATION)
         mirror = self.mirror
         state, stochastic = mirror.state, mirror.stochastic
-        as_expected = mirror.update(live, observation, self.rng)
+        as_expected = mirror.update(live, observation, budget // 2, self.rng)
         if shown is None:
             # With no observation to compare, a foreign one shows when it changes and the env does not.
             unmoved = mirror.state == state and not (as_expected or new_episode)
@@ -69,21 +92,29 @@ class Pilot:
             return
         self.search.restart(mirror.simulator)
 
-    def _sweeps(self, budget: int) -> ArchiveSearch | TrackingSearch:
+    def _sweeps(self, budget: int) -> ArchiveSearch | TrackingSearch | Team:
         simulator, size = self.mirror.simulator, self._behaviour_size()
-        scales = calibrate(simulator, size, self.rng)
+        self._scales = scales = self._scales or calibrate(simulator, size, self.rng)
         affordable = max(budget // (8 * simulator.n_actions), 1)
         scales = scales._replace(repeat=int(self.settings.repeat or min(scales.repeat, affordable)))
-        sweep = Sweep(size, simulator.n_actions, self.mirror.slots)
-        kind = TrackingSearch if self.mirror.stochastic else ArchiveSearch
-        return kind(sweep, scales, getattr(self.settings, "width", None))
+        assert isinstance(self.settings, ArchiveSettings)
+        width, policy = self.settings.width, self.hooks.rollout_policy is not None
+        new_sweep = partial(Sweep, size, simulator.n_actions, self.mirror.slots)
+        if self.mirror.stochastic:
+            return TrackingSearch(new_sweep(), scales, width, policy)
+        threads = self.settings.threads if runs_compiled(simulator) else 1
+        searches = [ArchiveSearch(new_sweep(), scales, width, policy) for _ in range(threads)]
+        return Team(searches, self.rng) if threads > 1 else searches[0]
 
     def _tree_search(self, settings: MCTS) -> TreeSearch:
         model = self.mirror.model
         own_methods = getattr(model, "own_methods", ())
         repeat = int(settings.repeat or getattr(model, "action_repeat", 1))
         expansion = settings.expansion(repeat, self.hooks.predicate is not None or "is_subgoal" in own_methods)
-        limits = Limits(int(settings.depth), float(settings.exploration), float(settings.discount), True)
+        if settings.pad_truncated and self._scales is None:
+            self._scales = calibrate(self.mirror.simulator, self.mirror.behaviour_size, self.rng)
+        step_reward = self._scales.baseline if self._scales else 0.0
+        limits = Limits(int(settings.depth), float(settings.exploration), float(settings.discount), True, step_reward)
         size = 0 if type(settings) is MCTS else self._behaviour_size()
         return TreeSearch(expansion, limits, getattr(settings, "macro_length", 1), size, self.mirror.stochastic)
 
@@ -103,4 +134,3 @@ class Pilot:
             if self.calls == before:
                 break
             self._calls_per_second = (self.calls - before) / (time.perf_counter() - now)
-        self.search.think(0, self.rng)

@@ -22,7 +22,7 @@ from sb3_subgoals.planning.live_envs import (
     unwrapped_observations,
 )
 from sb3_subgoals.planning.pilot import Pilot
-from sb3_subgoals.planning.settings import Settings, resolve
+from sb3_subgoals.planning.settings import QDSMCTS, SMCTS, Settings, resolve
 from sb3_subgoals.planning.tree import Tree
 
 DEFAULT_BUDGET = 50_000
@@ -80,6 +80,9 @@ class Planner:
         for name, hook in vars(hooks).items():
             if hook is not None and not callable(hook):
                 raise TypeError(f"{name} must be a function, not {hook!r}.")
+        for name, kind, preset in (("predicate", SMCTS, "s-mcts"), ("distance", QDSMCTS, "qd-s-mcts")):
+            if getattr(hooks, name) is not None and not isinstance(self.settings, kind):
+                raise ValueError(f'This search has no use for a {name}. Choose search="{preset}".')
         envs = live_envs(env)
         # Spawned streams differ from that of an env reset with the same seed.
         streams = np.random.default_rng(seed).spawn(len(envs))

@@ -9,6 +9,7 @@ import numpy as np
 
 from sb3_subgoals.planning.expansions import ActionExpansion, NoveltyExpansion, PredicateExpansion
 
+MAX_THREADS = 64
 _SHARES = {"discount", "share", "alpha"}
 _MAY_BE_ZERO = {"alpha", "radius"}
 _LARGEST_COUNT = 100_000
@@ -43,11 +44,14 @@ class MCTS(Settings):
     :param depth: Repeated actions in one simulation, from the root to the end of the rollout
     :param exploration: UCT's c
     :param discount: For each edge of the tree
+    :param pad_truncated: Let a simulation that hits a time limit go on earning the usual step reward. Without this,
+        where steps cost, running out the clock looks better than a distant reward.
     """
 
     depth: int = 12
     exploration: float = math.sqrt(2)
     discount: float = 0.99
+    pad_truncated: bool = False
 
     def expansion(self, repeat: int, has_predicate: bool) -> Any:
         return ActionExpansion(repeat)
@@ -97,9 +101,15 @@ class QDSMCTS(MCTS):
     alpha: float = 0.5
 
     def expansion(self, repeat: int, has_predicate: bool) -> Any:
-        low_level = float(self.low_level_exploration), float(self.discount)
-        selection = int(self.neighbours), float(self.share), float(self.alpha)
-        return NoveltyExpansion(repeat, *low_level, *selection, np.zeros(self.samples, dtype=np.int64))
+        return NoveltyExpansion(
+            repeat,
+            float(self.low_level_exploration),
+            float(self.discount),
+            int(self.neighbours),
+            float(self.share),
+            float(self.alpha),
+            np.zeros(self.samples, dtype=np.int64),
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,9 +117,17 @@ class ArchiveSettings(Settings):
     """The default search: sweeps under one quality-diversity archive. It works out what is left as None.
 
     :param width: The states kept at each depth of a sweep
+    :param threads: Sweeps to run at once, on a compiled and deterministic model. They share the budget, so more than
+        one pays only under a time limit.
     """
 
     width: int | None = None
+    threads: int = 1
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.threads > MAX_THREADS:
+            raise ValueError(f"threads must be at most {MAX_THREADS}, not {self.threads}.")
 
 
 PRESETS: dict[str, Settings] = {
@@ -118,8 +136,8 @@ PRESETS: dict[str, Settings] = {
     "s-mcts": SMCTS(),
     "ms-mcts": SMCTS(horizon_states=False),
     "qd-s-mcts": QDSMCTS(),
-    "mcts-tuned": MCTS(exploration=7.8, depth=35),
-    "qd-s-mcts-tuned": QDSMCTS(exploration=4.0, samples=460),
+    "mcts-tuned": MCTS(exploration=7.8, depth=35, pad_truncated=True),
+    "qd-s-mcts-tuned": QDSMCTS(exploration=4.0, samples=460, pad_truncated=True),
 }
 
 

@@ -5,14 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sb3_subgoals.jit import kernel
-from sb3_subgoals.planning.compiling import jitable
+from sb3_subgoals.planning.compiling import jitable, kernel
 from sb3_subgoals.planning.elites import Archive, advantage, fit_cells, new_archive, next_depth
 from sb3_subgoals.planning.models import FIRST_FREE_SLOT, START, Simulator, runtime
 from sb3_subgoals.planning.tree import NONE, ROOT, Tree, clear, has_room, new_tree
 
 STALE_DEPTHS = 12
-TUNE = np.array([100, 0.5, 0.1, 8.0, 0.5, 0.5, 3.0, 1.0, 0.05, 0, 0, 0])
+GRAIN = 0.8  # a cell's size, as a share of one action's motion; it varies a little, so that sweeps differ
 
 
 class Scales(NamedTuple):
@@ -42,7 +41,7 @@ def breed(simulator: Simulator, archive: Archive, calls: int, rng: np.random.Gen
     status, offspring, behaviours = archive.status[0], archive.offspring, archive.behaviours
     n_actions, repeat, first_slot = simulator.n_actions, int(status["repeat"]), int(status["first_slot"])
     begin, total = int(status["offspring"]), int(status["elites"]) * n_actions
-    end = min(total, begin + calls // repeat)
+    end = min(total, begin + max(calls, 0) // repeat)
     slots, rewards, values = archive.elites["slot"], offspring["reward"], offspring["value"]
     steps, outcomes = offspring["steps"], offspring["outcome"]
     for index in range(begin, end):
@@ -67,7 +66,7 @@ def close_depth(archive: Archive, tree: Tree, n_actions: int) -> None:
 
 @kernel
 def is_over(archive: Archive, tree: Tree, enough: float) -> bool:
-    """Whether the sweep has died out, run out of room or of new ground, or gained enough, or is unlikely to gain more."""
+    """Whether the sweep has run out of states, room or new ground, has gained enough, or can gain little more."""
     status = archive.status[0]
     if status.elites == 0 or not has_room(tree, status.width + 2):
         return True
@@ -83,7 +82,9 @@ def is_over(archive: Archive, tree: Tree, enough: float) -> bool:
 
 
 @jitable
-def grow(simulator: Simulator, archive: Archive, tree: Tree, calls: int, enough: float, rng: np.random.Generator) -> bool:
+def grow(
+    simulator: Simulator, archive: Archive, tree: Tree, calls: int, enough: float, rng: np.random.Generator
+) -> bool:
     """Go on with a sweep for at most ``calls`` model calls, and say whether it is over."""
     stop = simulator.calls() + calls
     while not is_over(archive, tree, enough):
@@ -127,9 +128,8 @@ class Sweep:
     def use(self, simulator: Any) -> None:
         self.simulator = simulator
         self._grow = runtime(grow, simulator)
-        self.status["sites"] = 0
 
-    def begin(self, scales: Scales, width: int, grain: float, rng: np.random.Generator) -> None:
+    def begin(self, scales: Scales, width: int, rng: np.random.Generator) -> None:
         """Start from the simulator's working state."""
         archive, status = self.archive, self.status
         clear(self.tree)
@@ -138,10 +138,10 @@ class Sweep:
         self.simulator.save(START)
         self.simulator.describe(self.tree.behaviours[ROOT])
         status["repeat"], status["baseline"], status["exact"] = scales
-        status["width"], status["grain"], status["salt"] = min(width, self.max_width), grain, rng.integers(1 << 62)
+        status["width"], status["salt"] = min(width, self.max_width), rng.integers(1 << 62)
+        status["grain"] = GRAIN * math.exp(rng.uniform(-0.3, 0.3))
         status["offspring"] = status["ticks"] = status["depth"] = status["novel_depth"] = status["saturated"] = 0
         status["elites"], status["best"], status["first_slot"] = 1, NONE, FIRST_FREE_SLOT
-        status["tune"] = TUNE
         archive.elites[0] = ROOT, START, status["salt"]
         archive.visits.fill(0)
         fit_cells(archive, 1.0)
@@ -160,8 +160,7 @@ class Sweep:
         self._path = lineage(nodes, self.start, ends[np.argmax(nodes["gain"][ends])] if len(ends) else self.start)
         steps = nodes[self._path]
         rewards, ticks = steps["reward"], steps["samples"].astype(np.int64)
-        excess = rewards - ticks * status["baseline"]
-        excess[np.abs(excess) <= 1e-9 * np.abs(rewards)] = 0.0
+        excess = advantage(rewards, ticks, status["baseline"])
         return Path(self.tree.actions[self._path, 0], ticks, excess, steps["final"], self.tree.behaviours[self._path])
 
     def follow(self) -> None:

@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sb3_subgoals.jit import kernel
-from sb3_subgoals.planning.compiling import compiled_methods, jitable
+from sb3_subgoals.planning.compiling import compiled_methods, jitable, kernel
 from sb3_subgoals.planning.elites import advantage, cells_apart, ending_value
 from sb3_subgoals.planning.expansions import ActionExpansion
 from sb3_subgoals.planning.mcts import Limits, search
@@ -22,7 +21,7 @@ DECAY = 0.9  # the discount for one action
 DETOUR = 1.5  # actions charged for each action's distance off the route
 LOOKAHEAD = 3
 MAX_ROUTE = 4096
-LIMITS = Limits(depth=5, exploration=0.7, discount=DECAY, rollouts=False)
+LIMITS = Limits(depth=5, exploration=0.7, discount=DECAY, rollouts=False, step_reward=0.0)
 WIDTH = 64
 
 ROUTE = np.dtype(
@@ -92,8 +91,8 @@ class RouteSimulator(NamedTuple):
 class TrackingSearch:
     """Spends half of each step's calls on sweeps for a shorter route, and the rest on choosing the action."""
 
-    def __init__(self, sweep: Sweep, scales: Scales, width: int | None):
-        self.sweep, self.scales, self.width = sweep, scales, width or WIDTH
+    def __init__(self, sweep: Sweep, scales: Scales, width: int | None, policy: bool = False):
+        self.sweep, self.scales, self.width, self.policy = sweep, scales, width or WIDTH, policy
         self.tree = new_tree(1, 0)
         self.least_calls = 4 * LIMITS.depth * scales.repeat
         self._expansion = ActionExpansion(scales.repeat)
@@ -103,7 +102,7 @@ class TrackingSearch:
         self.sweep.use(simulator)
         size = len(self.sweep.archive.cell_size)
         arrays = np.zeros(1, dtype=ROUTE), np.zeros((MAX_ROUTE, size)), np.ones(size), np.zeros(size)
-        self._guided = RouteSimulator(simulator, simulator.n_actions, *arrays)
+        self._guided: Any = RouteSimulator(simulator, simulator.n_actions, *arrays)
         self._route = self._guided.route[0]
         self._route["baseline"], self._route["repeat"] = self.scales.baseline, self.scales.repeat
         self._route["prize"] = self._route["stride"] = 1.0
@@ -122,13 +121,15 @@ class TrackingSearch:
             self._locate()
         if not self._sweeping:
             self.simulator.load(LIVE)
-            self.sweep.begin(self.scales, self.width, 0.8, rng)
+            self.sweep.begin(self.scales, self.width, rng)
         self._sweeping = not self.sweep.grow(calls // 2, rng, enough=1e-9)
         if not self._sweeping or self._route["length"] == 0:
             self._consider(self.sweep.best_path())
         calls = stop - self.simulator.calls()
-        limits = LIMITS._replace(depth=max(min(LIMITS.depth, calls // (4 * self.scales.repeat)), 1))
-        self._search(self._guided, self.tree, self._expansion, limits, np.empty(0, np.int32), True, calls, last, rng)
+        limits = LIMITS._replace(
+            depth=max(min(LIMITS.depth, calls // (4 * self.scales.repeat)), 1), rollouts=self.policy
+        )
+        self._search(self._guided, self.tree, self._expansion, limits, np.empty(0, np.int64), True, calls, last, rng)
 
     def act(self, rng: np.random.Generator) -> int:
         self._located = False
@@ -157,7 +158,7 @@ class TrackingSearch:
         lateness = max(route["live_to_go"] - self._due, 0)
         spent = route["live_place"] >= route["length"] - 1 or lateness > 2 * LOOKAHEAD
         better = promising and (not self._promising or length <= route["live_to_go"] + lateness / 2)
-        if length == 0 or not (spent and (promising or not self._promising or lateness > 20) or better):
+        if length == 0 or not ((spent and (promising or not self._promising or lateness > 20)) or better):
             return
         points = self._guided.points
         points[0], points[1 : length + 1] = self.sweep.tree.behaviours[ROOT], path.behaviours[:length]

@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sb3_subgoals.jit import kernel
-from sb3_subgoals.planning.compiling import jitable
+from sb3_subgoals.planning.compiling import jitable, kernel
 
 ROOT, NONE = 0, -1
 MAX_NODES = 1 << 18
@@ -48,7 +47,7 @@ def new_tree(macro_length: int, behaviour_size: int) -> Tree:
     capacity = max(min(MAX_NODES, _MAX_BEHAVIOUR_BYTES // (8 * max(behaviour_size, 1))), 1024)
     tree = Tree(
         np.empty(capacity, dtype=NODE),
-        np.zeros((capacity, macro_length), dtype=np.int32),
+        np.zeros((capacity, macro_length), dtype=np.int64),
         np.zeros((capacity, behaviour_size)),
         np.zeros(1, dtype=np.int64),
     )

@@ -156,6 +156,9 @@ class Twin:
         sources = [source for source in (self.rng, *self._random) if isinstance(source, _GENERATORS)]
         return fingerprint([_generator_state(source) for source in sources])
 
+    def step(self, action: int) -> tuple[Any, Any, bool, bool, Any]:
+        return self.env.step(action)
+
     def save(self) -> Any:
         return self._copy(self._deep)
 
@@ -194,7 +197,7 @@ class MiniGridTwin(Twin):
             or type(value).__module__ == "minigrid.envs.babyai.core.verifier"
         ]
         self._pinned.update((id(value), value) for value in (*things, self.base.grid))
-        self._shallow = [self._deep.pop(), *map(vars, things)]
+        self._shallow: list[Any] = [self._deep.pop(), *map(vars, things)]
 
     def save(self) -> Any:
         wrapper_states = self._deep and self._copy(self._deep)
@@ -239,6 +242,12 @@ class AtariTwin(Twin):
         self.base.ale = self.ale
         self._deep.pop()
         self.ale.emulator.restoreState(base.ale.cloneState())
+
+    def step(self, action: int) -> tuple[Any, Any, bool, bool, Any]:
+        """A lost life ends a simulation. It costs no reward, and a search for novelty would be drawn to it."""
+        lives = self.ale.lives()
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        return observation, reward, terminated or self.ale.lives() < lives, truncated, info
 
     def save(self) -> Any:
         return super().save(), self.ale.emulator.cloneState(), self.ale.held

@@ -25,7 +25,7 @@ def _tick(model: Physics, state: np.ndarray, action: int, observation: np.ndarra
     return result
 
 
-class PTSPEnv(gym.Env[np.ndarray, int]):
+class PTSPEnv(gym.Env):
     """Steer a ship to every waypoint, with 1000 ticks for each. One step is one tick.
 
     Reaching the last waypoint terminates the episode, and running out of time truncates it.

@@ -1,0 +1,55 @@
+"""Several archive searches in threads, sharing one best plan. Compiled sweeps release the GIL."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from sb3_subgoals.planning.archive_search import ArchiveSearch, worth
+from sb3_subgoals.planning.models import LIVE, ModelSimulator
+from sb3_subgoals.planning.tree import Tree
+
+
+class Team:
+    """The first member runs in the caller's thread, on the caller's simulator, which is charged for all calls."""
+
+    def __init__(self, members: list[ArchiveSearch], rng: np.random.Generator):
+        self.members = members
+        self.least_calls = sum(member.least_calls for member in members)
+        self._streams = rng.spawn(len(members) - 1)
+        self._pool = ThreadPoolExecutor(len(members) - 1)
+
+    @property
+    def tree(self) -> Tree:
+        return self.members[0].tree
+
+    def restart(self, simulator: ModelSimulator) -> None:
+        self.simulator = simulator
+        self.members[0].restart(simulator)
+        for member in self.members[1:]:
+            # Padding keeps the arrays that each thread writes at every step off the others' cache lines.
+            state, counters = (np.pad(array, 16)[16:-16] for array in (simulator.state, simulator.counters))
+            member.restart(simulator._replace(state=state, counters=counters, slots=np.zeros(simulator.slots.shape)))
+
+    def think(self, calls: int, rng: np.random.Generator, last: bool = True) -> None:
+        leader, *helpers = self.members
+        before = sum(helper.simulator.calls() for helper in helpers)
+        share, jobs = calls // len(self.members), []
+        for helper, stream in zip(helpers, self._streams, strict=True):
+            helper.simulator.slots[LIVE] = self.simulator.slots[LIVE]
+            jobs.append(self._pool.submit(helper.think, share, stream))
+        leader.think(share, rng)
+        for job in jobs:
+            job.result()
+        made = sum(helper.simulator.calls() for helper in helpers) - before
+        self.simulator.counters[0] += made
+        leader.calls_at_step += made
+
+    def act(self, rng: np.random.Generator) -> int:
+        for member in self.members:
+            member.settle()
+        best = max(self.members, key=lambda one: (worth(one.plan, one.scales.baseline), one.plan.ticks.sum()))
+        for member in self.members:
+            if member is not best:
+                member.take_plan(best.plan)
+        actions = [member.step(rng) for member in self.members]
+        return actions[0]

@@ -1,0 +1,112 @@
+"""The default search."""
+
+import gymnasium as gym
+import minigrid  # noqa: F401
+import numpy as np
+import pytest
+
+from sb3_subgoals import Planner
+from sb3_subgoals.planning import ArchiveSettings
+from sb3_subgoals.planning.behaviours import derive_behaviour
+
+
+def play(env, planner, seed=0, after_predict=lambda: None):
+    """The episode's rewards, and whether it terminated."""
+    observation, rewards, terminated, truncated = env.reset(seed=seed)[0], [], False, False
+    while not (terminated or truncated):
+        action = int(planner.predict(observation)[0])
+        after_predict()
+        observation, reward, terminated, truncated, _ = env.step(action)
+        rewards.append(reward)
+    return rewards, terminated
+
+
+class Gamble(gym.Env):
+    """Action 0 pays 4 for sure. Action 1 pays 10, but only now and then. Both take effect one step later."""
+
+    action_space = gym.spaces.Discrete(2)
+    observation_space = gym.spaces.Discrete(3)
+
+    def __init__(self, chance):
+        self.chance = chance
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.choice = 2
+        return self.choice, {}
+
+    def step(self, action):
+        if self.choice == 2:
+            self.choice = action
+            return self.choice, 0.0, False, False, {}
+        return 0, 10.0 * (self.np_random.random() < self.chance) if self.choice else 4.0, True, False, {}
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize("kind", ["caves", "maze"])
+def test_a_whole_tour_is_flown_and_never_lost_once_found(kind, threads):
+    env = gym.make("sb3_subgoals/PTSP-v0", map=kind, map_seed=7, n_waypoints=5)
+    planner, promises = Planner(env, ArchiveSettings(threads=threads), 10_000, seed=0), []
+
+    def note_the_promised_end():
+        search = planner._pilots[0].search
+        plan = getattr(search, "members", [search])[0].plan
+        promises.append(len(promises) + 1 + plan.ticks.sum() if plan.terminates[-1:].any() else np.inf)
+
+    rewards, terminated = play(env, planner, after_predict=note_the_promised_end)
+    promises = np.array(promises[:-1])
+    promises = promises[np.argmax(promises < np.inf) :]
+    assert terminated
+    assert promises[0] > promises[-1] == len(rewards) > promises.size > len(rewards) / 2
+    assert np.diff(promises).max() <= 16  # a slightly later end may buy earlier waypoints
+    assert planner.model_calls <= 10_000 * len(rewards)
+
+
+@pytest.mark.parametrize("name", ["MountainCar-v0", "MiniGrid-DoorKey-6x6-v0", "Taxi-v4"])
+def test_sparse_tasks_are_solved_given_only_a_budget(name):
+    env = gym.make(name)
+    planner = Planner(env, budget=400, seed=0)
+    assert play(env, planner)[1]
+    assert not planner.stochastic
+
+
+def test_where_steps_pay_the_episode_is_kept_going():
+    env = gym.make("CartPole-v1", max_episode_steps=150)
+    assert len(play(env, Planner(env, budget=300, seed=0))[0]) == 150
+
+
+@pytest.mark.parametrize("scale", [1e3, 1e-3])
+def test_the_units_of_behaviour_and_reward_do_not_matter(scale):
+    env = gym.wrappers.TransformReward(gym.make("MountainCar-v0"), lambda reward: reward * scale)
+    assert play(env, Planner(env, budget=300, seed=0, behaviour=lambda observation: observation / scale))[1]
+
+
+@pytest.mark.parametrize(("chance", "best"), [(0.2, 0), (0.7, 1)])
+def test_a_gamble_is_judged_by_its_mean_and_not_by_its_luckiest_sample(chance, best):
+    env = Gamble(chance)
+    for seed in range(5):
+        planner = Planner(env, budget=2000, seed=seed)
+        assert planner.predict(env.reset(seed=seed)[0])[0] == best
+        assert planner.stochastic
+
+
+def test_rare_noise_is_noticed_when_it_strikes():
+    env = gym.make("sb3_subgoals/PTSP-v0", map="open", action_noise=0.01, n_waypoints=3)
+    planner, seen = Planner(env, budget=4000, seed=4), []
+    assert play(env, planner, after_predict=lambda: seen.append(planner.stochastic))[1]
+    assert seen[-1]
+
+
+def test_a_tour_is_completed_under_heavy_noise():
+    env = gym.make("sb3_subgoals/PTSP-v0", map="obstacles", map_seed=7, action_noise=0.5, n_waypoints=3)
+    assert play(env, Planner(env, budget=20_000, seed=0))[1]
+
+
+@pytest.mark.parametrize("shape", [(64, 48, 3), (64, 48), (4, 64, 48), (2, 64, 48, 3)])
+def test_images_are_shrunk_to_levels_of_block_means(shape):
+    image = np.random.default_rng(0).integers(0, 256, shape, dtype=np.uint8)
+    size, write = derive_behaviour(gym.spaces.Box(0, 255, shape, np.uint8))
+    write(image, behaviour := np.empty(size))
+    frame = image[-1] if shape[0] < 5 else image
+    means = frame.reshape(16, 4, 16, 3, -1).mean(axis=(1, 3))
+    assert np.abs(behaviour - means.ravel() * 12 / 255).max() <= 0.5 + 1e-6
