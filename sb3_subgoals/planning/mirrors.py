@@ -58,8 +58,6 @@ class Mirror(ABC):
         self._copy(live, observation)
         if first:
             self._check(live, rng)
-            for actions in rng.spawn(1)[0].integers(self.simulator.n_actions, size=(FURTHER_CHECKS, CHECK_STEPS)):
-                self.test_for_luck(actions, calls // (2 * FURTHER_CHECKS), rng)
         return False
 
     def expect(self, action: int, rng: np.random.Generator) -> None:
@@ -71,6 +69,11 @@ class Mirror(ABC):
         self.simulator.save(EXPECTED)
         self._action, self._drew = action, self._randomness(rng) != before
         self._expected = self._fingerprint() if outcome == RUNNING else None
+
+    def look_for_luck(self, calls: int, rng: np.random.Generator) -> None:
+        """Try further random plans, since chance may attend only some actions."""
+        for actions in rng.integers(self.simulator.n_actions, size=(FURTHER_CHECKS, CHECK_STEPS)):
+            self.test_for_luck(actions, calls // FURTHER_CHECKS, rng)
 
     def test_for_luck(self, actions: np.ndarray, calls: int, rng: np.random.Generator) -> None:
         """Replay a plan within ``calls``, and call the env stochastic if the results differ."""

@@ -20,6 +20,8 @@ from sb3_subgoals.planning.sweep import Scales, Sweep
 from sb3_subgoals.planning.team import Team
 from sb3_subgoals.planning.tracking import TrackingSearch
 
+MOST_LUCK_CALLS = 1000
+
 
 class Pilot:
     """Everything that a :class:`~sb3_subgoals.Planner` keeps for one of its envs."""
@@ -94,9 +96,11 @@ class Pilot:
 
     def _sweeps(self, budget: int) -> ArchiveSearch | TrackingSearch | Team:
         simulator, size = self.mirror.simulator, self._behaviour_size()
-        self._scales = scales = self._scales or calibrate(simulator, size, self.rng)
+        if self._scales is None:
+            self._scales = calibrate(simulator, size, self.rng)
+            self.mirror.look_for_luck(min(budget // 4, MOST_LUCK_CALLS), self.rng)
         affordable = max(budget // (8 * simulator.n_actions), 1)
-        scales = scales._replace(repeat=int(self.settings.repeat or min(scales.repeat, affordable)))
+        scales = self._scales._replace(repeat=int(self.settings.repeat or min(self._scales.repeat, affordable)))
         assert isinstance(self.settings, ArchiveSettings)
         width, policy = self.settings.width, self.hooks.rollout_policy is not None
         new_sweep = partial(Sweep, size, simulator.n_actions, self.mirror.slots)
