@@ -4,12 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from sb3_subgoals.planning.atlas import MAX_SITES
 from sb3_subgoals.planning.elites import DISCOUNT, advantage, ending_value
 from sb3_subgoals.planning.models import LIVE, RUNNING, TERMINATED, play, runtime
 from sb3_subgoals.planning.sweep import Path, Scales, Sweep
 from sb3_subgoals.planning.tree import Tree
 
 LEAST_WIDTH = 128
+BLIND_EVERY = 4  # these sweeps are not guided, so that they can find other rewards and new ways
 LEAD_SHARE = 0.02  # of the remaining plan: how long the agent flies on while one sweep runs
 
 
@@ -51,7 +53,7 @@ class ArchiveSearch:
         self._following = False
         self.unchecked = False  # the plan has changed since it was last tested for luck
         self._seeded = not self.policy
-        self._fruitless = 0
+        self._fruitless = self._sweeps = 0
         self._slack = 1.2  # on the estimate of how long a sweep takes
 
     def think(self, calls: int, rng: np.random.Generator, last: bool = True) -> None:
@@ -139,9 +141,19 @@ class ArchiveSearch:
         self.simulator.load(LIVE)
         if self._play(self.simulator, np.repeat(head.actions, head.ticks), 1, rng)[1]:
             return False
-        self.sweep.begin(scales, width, rng)
+        self._sweeps += 1
+        self.sweep.begin(scales, width, self._sites(anchor), rng)
         self._anchor, self._following = anchor, False
         return True
+
+    def _sites(self, anchor: int) -> np.ndarray:
+        """Where the plan gains rewards after the anchor: half way along each such action, once for each reward."""
+        rewarded = np.flatnonzero(self.plan.advantages[anchor:] > 0) + anchor
+        if len(rewarded) == 0 or self._sweeps % BLIND_EVERY == 0:
+            return self.plan.behaviours[:0]
+        gains = self.plan.advantages[rewarded]
+        rewarded = np.repeat(rewarded, np.rint(gains / gains.min()).clip(1, MAX_SITES).astype(int))
+        return (self.plan.behaviours[rewarded] + self.plan.behaviours[rewarded - 1]) / 2
 
     def _policy_path(self, steps: int, rng: np.random.Generator) -> Path:
         """What the user's policy would do: the plan for the sweeps to beat."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sb3_subgoals.planning.elites import LOW_DIMENSIONS
+from sb3_subgoals.planning.archive import LOW_DIMENSIONS
 from sb3_subgoals.planning.models import LIVE, RUNNING, Simulator
 from sb3_subgoals.planning.sweep import Scales
 

@@ -114,6 +114,11 @@ def compile_for(function: Function, model: type) -> Function:
     return cast(Function, compiled)
 
 
+def preload(function: Any, *arguments: Any) -> None:
+    """Compile or load a kernel for such arguments now, so that its first use does not hold up a later step."""
+    function.compile(tuple(map(typeof, arguments)))
+
+
 def bind(dispatcher: Any) -> Callable[..., Any]:
     """A compiled function for one call site, whose argument types never change.
 

@@ -1,23 +1,31 @@
 """The quality-diversity archive of the default search: which states of one depth go on to the next.
 
 As in MAP-Elites, behaviour space is cut into cells and each cell keeps its best state. A cell also belongs to a
-*niche*, the number of rewards gathered on the way, so that ground counts as new again after every reward.
+*niche*, the rewards gathered on the way, so that ground counts as new again after every reward.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from sb3_subgoals.planning.archive import (
+    ATLAS_GRAIN,
+    BUCKETS,
+    TABLE_SIZE,
+    Archive,
+    fit_atlas,
+    fit_cells,
+    is_wide,
+    track_motion,
+)
+from sb3_subgoals.planning.atlas import MAX_SITES, chart_move, visit_site, way_to_go
+from sb3_subgoals.planning.cells import cell_key, cells_apart, feature_key, mix
 from sb3_subgoals.planning.compiling import jitable, kernel
 from sb3_subgoals.planning.models import RUNNING, TERMINATED
 from sb3_subgoals.planning.tree import NONE, Tree, add_node
 
 DISCOUNT = 1 - 1e-4  # per env step: all but undiscounted, yet sooner is better
-LOW_DIMENSIONS = 8
-TABLE_SIZE = 1 << 18
-_LAYER_TABLE_SIZE = 1 << 15
-_BUCKETS = 512
 
 # Weights, against the logarithms of how often a cell has been visited and of a state's rank in its niche.
 PACE_WEIGHT = 0.5
@@ -28,59 +36,7 @@ GAIN_WEIGHT = 8.0
 RIVAL_WEIGHT = 0.5
 ECHO_WEIGHT = 3.0
 MERIT_WEIGHT = 0.5
-
-OFFSPRING = np.dtype(
-    [(name, np.float64) for name in ("reward", "value", "gain", "score")]
-    + [(name, np.int64) for name in ("parent", "action", "steps", "outcome", "cell", "niche")]
-)
-ELITE = np.dtype([("node", np.int64), ("slot", np.int64), ("niche", np.int64)])
-STATUS = np.dtype(
-    [(name, np.float64) for name in ("baseline", "reward_scale", "stride", "moves", "grain")]
-    + [(name, np.int64) for name in ("width", "repeat", "elites", "offspring", "first_slot", "ticks", "depth")]
-    + [(name, np.int64) for name in ("best", "best_ticks", "novel_depth", "salt", "saturated")]
-    + [("exact", np.bool_)]
-)
-
-
-class Archive(NamedTuple):
-    status: np.ndarray  # (1,) of STATUS
-    elites: np.ndarray  # the states being expanded, best first
-    offspring: np.ndarray  # their children so far
-    behaviours: np.ndarray  # (offspring, behaviour size)
-    motion: np.ndarray  # per axis, the mean change in one env step
-    cell_size: np.ndarray
-    visits: np.ndarray  # by hash of cell and niche: how many elites this sweep has had there
-    taken: np.ndarray  # the same for one depth, and for whole niches
-    order: np.ndarray
-    buckets: np.ndarray
-
-
-def new_archive(max_offspring: int, behaviour_size: int) -> Archive:
-    return Archive(
-        np.zeros(1, dtype=STATUS),
-        np.zeros(max_offspring, dtype=ELITE),
-        np.zeros(max_offspring, dtype=OFFSPRING),
-        np.zeros((max_offspring, behaviour_size)),
-        np.zeros(behaviour_size),
-        np.ones(behaviour_size),
-        np.zeros(TABLE_SIZE, dtype=np.uint16),
-        np.zeros(_LAYER_TABLE_SIZE, dtype=np.uint16),
-        np.zeros(max_offspring, dtype=np.int64),
-        np.zeros(_BUCKETS + 1, dtype=np.int64),
-    )
-
-
-@jitable
-def is_wide(archive: Archive) -> bool:
-    """Whether behaviours have too many axes for cells alone to tell what is new, as images have."""
-    return len(archive.motion) > LOW_DIMENSIONS
-
-
-@jitable
-def mix(key: int, value: int) -> int:
-    """A hash of two integers. Only compiled code calls it, where the product wraps around."""
-    key = (key ^ value) * 0x2545F4914F6CDD1D + 0x632BE59BD9B4E019
-    return key ^ (key >> 29)
+GUIDE_WEIGHT = 2.0  # for each action's length of the way to go
 
 
 @jitable
@@ -97,26 +53,15 @@ def ending_value(baseline: float, discount: float) -> float:
 
 
 @jitable
-def cells_apart(first: np.ndarray, second: np.ndarray, cell_size: np.ndarray) -> float:
-    total = 0.0
-    for axis in range(len(cell_size)):
-        total += ((first[axis] - second[axis]) / cell_size[axis]) ** 2
-    return math.sqrt(total)
-
-
-@jitable
-def feature_key(archive: Archive, behaviour: np.ndarray, axis: int, niche: int) -> int:
-    return mix(mix(niche, axis), math.floor(behaviour[axis] / archive.cell_size[axis] + 0.5))
-
-
-@jitable
 def familiarity(archive: Archive, behaviour: np.ndarray, cell: int, niche: int) -> float:
     """How well the sweep knows this state: its cell and, if behaviours are wide, its single features."""
     visits = 1.0 + archive.visits[cell % TABLE_SIZE]
     if is_wide(archive):
         rarity = 0.0
         for axis in range(len(behaviour)):
-            rarity += 1 / (1.0 + archive.visits[feature_key(archive, behaviour, axis, niche) % TABLE_SIZE]) ** 2
+            rarity += (
+                1 / (1.0 + archive.visits[feature_key(behaviour, archive.cell_size, axis, niche) % TABLE_SIZE]) ** 2
+            )
         visits /= rarity
     return math.log(visits)
 
@@ -126,7 +71,7 @@ def echoes(archive: Archive, behaviour: np.ndarray, niche: int) -> int:
     """How many better states of this depth share this one's least shared feature; it is counted in for the next."""
     least = 0xFFFF
     for axis in range(len(behaviour)):
-        place = feature_key(archive, behaviour, axis, niche) % len(archive.taken)
+        place = feature_key(behaviour, archive.cell_size, axis, niche) % len(archive.taken)
         least = min(least, archive.taken[place])
         archive.taken[place] += 1
     return least
@@ -144,24 +89,29 @@ def record_visit(archive: Archive, key: int) -> bool:
 def appraise(archive: Archive, tree: Tree) -> None:
     """Work out each offspring's gain, niche and cell, and score it against the others of its niche."""
     status, offspring = archive.status[0], archive.offspring[: archive.status[0].offspring]
-    discount = DISCOUNT**status.ticks
+    atlas, discount = archive.atlas, DISCOUNT**status.ticks
     pace_weight = 0.0 if is_wide(archive) else CALM_WEIGHT if status.baseline > 0 else PACE_WEIGHT
     lowest, highest = math.inf, -math.inf
     for child in offspring:
         lowest, highest = min(lowest, child.value), max(highest, child.value)
+    nearest = math.inf
     for index, child in enumerate(offspring):
         parent, behaviour = archive.elites[child.parent], archive.behaviours[index]
         excess = advantage(child.reward, child.steps, status.baseline)
         child.gain = tree.nodes[parent.node].gain + discount * excess
         if child.outcome == TERMINATED:
             child.gain += discount * DISCOUNT**child.steps * ending_value(status.baseline, DISCOUNT)
-        child.niche = parent.niche
+        child.niche, child.visited, child.extra = parent.niche, parent.visited, parent.extra + discount * excess
         if excess > 0:
             status.reward_scale = min(status.reward_scale or excess, excess)
             child.niche = mix(child.niche, 1)
-        child.cell = child.niche
-        for axis in range(len(behaviour)):
-            child.cell = mix(child.cell, feature_key(archive, behaviour, axis, status.salt))
+            for _ in range(min(round(excess / status.reward_scale), MAX_SITES)):
+                child.visited = visit_site(atlas, child.visited, tree.behaviours[parent.node], behaviour)
+            if child.visited != parent.visited:
+                child.extra, child.niche = parent.extra, mix(status.salt, child.visited)
+        child.place = NONE if is_wide(archive) else chart_move(atlas, parent.place, behaviour)
+        child.to_go = way_to_go(atlas, child.place, child.visited, parent.to_go)
+        child.cell = cell_key(behaviour, archive.cell_size, child.niche)
         pace = min(cells_apart(behaviour, tree.behaviours[parent.node], archive.cell_size) / status.stride, 3.0)
         child.score = (
             pace_weight * pace
@@ -169,6 +119,9 @@ def appraise(archive: Archive, tree: Tree) -> None:
             + JITTER_WEIGHT * (mix(child.cell, index) % 1024) / 1024
             + VALUE_WEIGHT * ((child.value - lowest) / (highest - lowest) if highest > lowest else 0.0)
         )
+        nearest = min(nearest, child.to_go)
+    for child in offspring:
+        child.score -= GUIDE_WEIGHT * (child.to_go - nearest) * ATLAS_GRAIN / (status.stride * status.grain)
 
 
 @kernel
@@ -181,7 +134,7 @@ def rank(archive: Archive) -> None:
     buckets.fill(0)
     for child in offspring:
         buckets[1 + _bucket(highest - child.score)] += 1
-    for bucket in range(_BUCKETS):
+    for bucket in range(BUCKETS):
         buckets[bucket + 1] += buckets[bucket]
     for index, child in enumerate(offspring):
         bucket = _bucket(highest - child.score)
@@ -192,7 +145,7 @@ def rank(archive: Archive) -> None:
 @jitable
 def _bucket(shortfall: float) -> int:
     """Fine steps near the best score, and ever coarser ones below. The last takes whatever is not a number."""
-    return int((_BUCKETS - 1) * shortfall / (shortfall + 6)) if 0 <= shortfall < 1e12 else _BUCKETS - 1
+    return int((BUCKETS - 1) * shortfall / (shortfall + 6)) if 0 <= shortfall < 1e12 else BUCKETS - 1
 
 
 @kernel
@@ -220,7 +173,7 @@ def share_out(archive: Archive, tree: Tree) -> None:
         if is_wide(archive):
             crowding = ECHO_WEIGHT * echoes(archive, archive.behaviours[index], child.niche)
         child.score = (
-            GAIN_WEIGHT * child.gain / (status.reward_scale or 1.0)
+            GAIN_WEIGHT * child.extra / (status.reward_scale or 1.0)
             - math.log(max(taken[niche], 1))
             + MERIT_WEIGHT * child.score
             - crowding
@@ -258,31 +211,6 @@ def keep_best_ending(archive: Archive, tree: Tree) -> None:
 
 
 @kernel
-def track_motion(archive: Archive, before: np.ndarray, after: np.ndarray) -> None:
-    """Update the running means of how far elites move, from which the cell size follows."""
-    status = archive.status[0]
-    status.moves += 1
-    weight = max(2 / (status.moves + 1), 1e-4)
-    for axis in range(len(before)):
-        change = abs(after[axis] - before[axis]) / status.repeat
-        if change > 0 or not is_wide(archive):
-            archive.motion[axis] += (weight if archive.motion[axis] else 1.0) * (change - archive.motion[axis])
-
-
-@kernel
-def fit_cells(archive: Archive, tolerance: float) -> None:
-    """Size the cells to one action's motion, on each axis where they are off by more than a factor of tolerance."""
-    status, squared = archive.status[0], 0.0
-    for axis in range(len(archive.motion)):
-        reach = archive.motion[axis] * status.repeat
-        size = 1.0 if status.exact or not reach > 0 else reach * status.grain
-        if not 1 / tolerance < size / archive.cell_size[axis] < tolerance:
-            archive.cell_size[axis] = size
-        squared += (reach / archive.cell_size[axis]) ** 2
-    status.stride = math.sqrt(squared) or 1.0
-
-
-@kernel
 def next_depth(archive: Archive, tree: Tree) -> None:
     """Choose the next elites from the offspring. The tree has room for a full width of them and one more."""
     status = archive.status[0]
@@ -302,11 +230,13 @@ def next_depth(archive: Archive, tree: Tree) -> None:
     for place, index in enumerate(archive.order[:count]):
         child, elite, behaviour = archive.offspring[index], archive.elites[place], archive.behaviours[index]
         elite.node, elite.slot, elite.niche = first + place, status.first_slot + index, child.niche
+        elite.place, elite.visited, elite.extra, elite.to_go = child.place, child.visited, child.extra, child.to_go
         track_motion(archive, tree.behaviours[tree.nodes[elite.node].parent], behaviour)
         if record_visit(archive, child.cell):
             status.novel_depth = status.depth
         for axis in range(len(behaviour) if is_wide(archive) else 0):
-            record_visit(archive, feature_key(archive, behaviour, axis, child.niche))
+            record_visit(archive, feature_key(behaviour, archive.cell_size, axis, child.niche))
     status.saturated += count == status.width
     status.elites, status.offspring = count, 0
     fit_cells(archive, 2.0)
+    fit_atlas(archive)

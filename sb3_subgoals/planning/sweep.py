@@ -5,8 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sb3_subgoals.planning.compiling import jitable, kernel
-from sb3_subgoals.planning.elites import Archive, advantage, fit_cells, new_archive, next_depth
+from sb3_subgoals.planning.archive import Archive, fit_cells, new_archive
+from sb3_subgoals.planning.atlas import UNCHARTED, aim, forget, measure_from, solve_tours
+from sb3_subgoals.planning.compiling import jitable, kernel, preload
+from sb3_subgoals.planning.elites import advantage, next_depth
 from sb3_subgoals.planning.models import FIRST_FREE_SLOT, START, Simulator, runtime
 from sb3_subgoals.planning.tree import NONE, ROOT, Tree, clear, has_room, new_tree
 
@@ -124,13 +126,19 @@ class Sweep:
         self.archive = new_archive(self.max_width * n_actions, behaviour_size)
         self.status = self.archive.status[0]
         self.start = ROOT  # the node that the agent has come to
+        preload(lineage, self.tree.nodes, 0, 0)
+        preload(keep_below, self.archive, self.tree, 0)
+        preload(close_depth, self.archive, self.tree, 0)
+        preload(measure_from, self.archive.atlas, 0)
+        preload(solve_tours, self.archive.atlas.tours, np.zeros((2, 2)))
 
     def use(self, simulator: Any) -> None:
         self.simulator = simulator
         self._grow = runtime(grow, simulator)
+        forget(self.archive.atlas)
 
-    def begin(self, scales: Scales, width: int, rng: np.random.Generator) -> None:
-        """Start from the simulator's working state."""
+    def begin(self, scales: Scales, width: int, sites: np.ndarray, rng: np.random.Generator) -> None:
+        """Start from the simulator's working state, guided through the sites if there are any."""
         archive, status = self.archive, self.status
         clear(self.tree)
         self.start = ROOT
@@ -142,9 +150,10 @@ class Sweep:
         status["grain"] = GRAIN * math.exp(rng.uniform(-0.3, 0.3))
         status["offspring"] = status["ticks"] = status["depth"] = status["novel_depth"] = status["saturated"] = 0
         status["elites"], status["best"], status["first_slot"] = 1, NONE, FIRST_FREE_SLOT
-        archive.elites[0] = ROOT, START, status["salt"]
+        archive.elites[0] = ROOT, START, status["salt"], NONE, 0, 0.0, UNCHARTED
         archive.visits.fill(0)
         fit_cells(archive, 1.0)
+        aim(archive.atlas, sites, rng)
 
     def grow(self, calls: int, rng: np.random.Generator, enough: float = math.inf) -> bool:
         return self._grow(self.simulator, self.archive, self.tree, calls, enough, rng)

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sb3_subgoals.planning.cells import cells_apart
 from sb3_subgoals.planning.compiling import compiled_methods, jitable, kernel
-from sb3_subgoals.planning.elites import advantage, cells_apart, ending_value
+from sb3_subgoals.planning.elites import advantage, ending_value
 from sb3_subgoals.planning.expansions import ActionExpansion
 from sb3_subgoals.planning.mcts import Limits, search
 from sb3_subgoals.planning.models import LIVE, RUNNING, TERMINATED, runtime
@@ -121,7 +122,7 @@ class TrackingSearch:
             self._locate()
         if not self._sweeping:
             self.simulator.load(LIVE)
-            self.sweep.begin(self.scales, self.width, rng)
+            self.sweep.begin(self.scales, self.width, self._guided.points[:0], rng)
         self._sweeping = not self.sweep.grow(calls // 2, rng, enough=1e-9)
         if not self._sweeping or self._route["length"] == 0:
             self._consider(self.sweep.best_path())

@@ -1,0 +1,182 @@
+"""What the sweeps of one episode have learned about getting around, used to improve a plan that has found rewards.
+
+The atlas is a graph of the behaviour cells between which some action has moved. The places where the plan gains
+rewards are its *sites*. A state's *way to go* is the length of the shortest route through its unvisited sites.
+That presumes rewards that stay put and moves that can be undone, so it only ever ranks states: plans are judged by
+their simulated rewards.
+"""
+
+import heapq
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from sb3_subgoals.planning.cells import cell_key, cells_apart
+from sb3_subgoals.planning.compiling import jitable, kernel
+from sb3_subgoals.planning.tree import NONE
+
+MAX_CELLS = 1 << 14
+MAX_LINKS = 12
+MAX_SITES = 11
+_SLOTS = 4 * MAX_CELLS
+REMEASURE_GROWTH = 1.1
+LEG_SPREAD = 0.1
+UNCHARTED = 1e5  # the way to go until a sweep reaches a known cell
+_FAR = 1e6
+
+CELL = np.dtype([("key", np.int64), ("degree", np.int64)])
+
+
+class Atlas(NamedTuple):
+    counts: np.ndarray  # cells and sites now; the same when the distances were measured
+    cell_size: np.ndarray
+    index: np.ndarray  # (_SLOTS,): an open-addressed table from key to cell
+    cells: np.ndarray  # (MAX_CELLS,) of CELL
+    places: np.ndarray  # (MAX_CELLS, behaviour size): the first behaviour seen in each cell
+    links: np.ndarray  # (MAX_CELLS, MAX_LINKS)
+    lengths: np.ndarray  # (MAX_CELLS, MAX_LINKS), in cells
+    sites: np.ndarray  # (MAX_SITES, behaviour size)
+    sources: np.ndarray  # each site's cell
+    distances: np.ndarray  # (MAX_CELLS, MAX_SITES)
+    tours: np.ndarray  # [visited sites as bits, site]: the shortest way from that site through all the others
+
+
+def new_atlas(behaviour_size: int) -> Atlas:
+    return Atlas(
+        np.zeros(4, dtype=np.int64),
+        np.ones(behaviour_size),
+        np.full(_SLOTS, NONE, dtype=np.int16),
+        np.zeros(MAX_CELLS, dtype=CELL),
+        np.zeros((MAX_CELLS, behaviour_size)),
+        np.zeros((MAX_CELLS, MAX_LINKS), dtype=np.int16),
+        np.zeros((MAX_CELLS, MAX_LINKS), dtype=np.float32),
+        np.zeros((MAX_SITES, behaviour_size)),
+        np.zeros(MAX_SITES, dtype=np.int64),
+        np.zeros((MAX_CELLS, MAX_SITES), dtype=np.float32),
+        np.zeros((1 << MAX_SITES, MAX_SITES), dtype=np.float32),
+    )
+
+
+@kernel
+def forget(atlas: Atlas) -> None:
+    atlas.counts.fill(0)
+    atlas.index.fill(NONE)
+
+
+@jitable
+def locate(atlas: Atlas, behaviour: np.ndarray) -> int:
+    """The cell of a behaviour, which is added if it is new; NONE if the atlas is full."""
+    key = cell_key(behaviour, atlas.cell_size, 0)
+    slot = key % _SLOTS
+    while atlas.index[slot] != NONE:
+        if atlas.cells[atlas.index[slot]].key == key:
+            return np.int64(atlas.index[slot])  # type: ignore[return-value]
+        slot = (slot + 1) % _SLOTS
+    cell = atlas.counts[0]
+    if cell == MAX_CELLS:
+        return NONE
+    atlas.counts[0] += 1
+    atlas.index[slot], atlas.cells[cell].key, atlas.cells[cell].degree = cell, key, 0
+    for axis in range(len(atlas.cell_size)):
+        atlas.places[cell, axis] = behaviour[axis]
+    atlas.distances[cell].fill(_FAR)
+    return cell
+
+
+@jitable
+def link(atlas: Atlas, cell: int, other: int) -> None:
+    degree = atlas.cells[cell].degree
+    if degree == MAX_LINKS:
+        return
+    for known in atlas.links[cell, :degree]:
+        if known == other:
+            return
+    atlas.links[cell, degree] = other
+    atlas.lengths[cell, degree] = cells_apart(atlas.places[cell], atlas.places[other], atlas.cell_size)
+    atlas.cells[cell].degree += 1
+
+
+@kernel
+def chart_move(atlas: Atlas, start: int, behaviour: np.ndarray) -> int:
+    """Record a move from a cell to a behaviour, and return the behaviour's cell."""
+    end = locate(atlas, behaviour)
+    if start != NONE and end != NONE and start != end:
+        link(atlas, start, end)
+        link(atlas, end, start)
+    return end
+
+
+@kernel
+def measure_from(atlas: Atlas, site: int) -> int:
+    """Dijkstra's distances from the cell nearest to a site, which is returned."""
+    count, source, least = atlas.counts[0], 0, math.inf
+    for cell in range(count):
+        gap = cells_apart(atlas.places[cell], atlas.sites[site], atlas.cell_size)
+        if gap < least and atlas.cells[cell].degree > 1:
+            source, least = cell, gap
+    distances = np.full(count, _FAR)
+    distances[source] = 0.0
+    queue = [(0.0, source)]
+    while queue:
+        distance, cell = heapq.heappop(queue)
+        if distance == distances[cell]:
+            for index in range(atlas.cells[cell].degree):
+                other, further = np.int64(atlas.links[cell, index]), distance + atlas.lengths[cell, index]
+                if further < distances[other]:
+                    distances[other] = further
+                    heapq.heappush(queue, (further, other))
+    for cell in range(count):
+        atlas.distances[cell, site] = distances[cell]
+    return source
+
+
+@kernel
+def solve_tours(tours: np.ndarray, legs: np.ndarray) -> None:
+    """Held and Karp's recursion, over the sets of sites visited."""
+    count = len(legs)
+    tours[(1 << count) - 1] = 0.0
+    for visited in range((1 << count) - 2, 0, -1):
+        for site in range(count):
+            best = math.inf
+            for following in range(count):
+                if not visited >> following & 1:
+                    best = min(best, legs[site, following] + tours[visited | 1 << following, following])
+            tours[visited, site] = best
+
+
+def aim(atlas: Atlas, sites: np.ndarray, rng: np.random.Generator) -> None:
+    """Guide the next sweep through the first few sites. The legs vary a little, so that sweeps try other orders."""
+    count = atlas.counts[1] = min(len(sites), MAX_SITES) if atlas.counts[0] else 0
+    if count == 0:
+        return
+    cells, _, cells_then, sites_then = atlas.counts
+    if cells > REMEASURE_GROWTH * cells_then or not np.array_equal(atlas.sites[:sites_then], sites[:count]):
+        atlas.counts[2:], atlas.sites[:count] = (cells, count), sites[:count]
+        atlas.sources[:count] = [measure_from(atlas, site) for site in range(count)]
+    legs = atlas.distances[atlas.sources[:count], :count] * np.exp(rng.normal(0, LEG_SPREAD, (count, count)))
+    solve_tours(atlas.tours, np.ascontiguousarray(legs))
+
+
+@jitable
+def visit_site(atlas: Atlas, visited: int, before: np.ndarray, after: np.ndarray) -> int:
+    """Put a reward down to the nearest site not yet visited."""
+    nearest, least = 0, math.inf
+    for site in range(atlas.counts[1]):
+        gap = cells_apart(atlas.sites[site], before, atlas.cell_size) + cells_apart(
+            atlas.sites[site], after, atlas.cell_size
+        )
+        if gap < least and not visited >> site & 1:
+            nearest, least = 1 << site, gap
+    return visited | nearest
+
+
+@jitable
+def way_to_go(atlas: Atlas, cell: int, visited: int, fallback: float) -> float:
+    """In cells; the fallback if the cell was not connected when the distances were measured."""
+    best = 0.0 if visited == (1 << atlas.counts[1]) - 1 else _FAR
+    if cell != NONE:
+        for site in range(atlas.counts[1]):
+            if not visited >> site & 1:
+                best = min(best, atlas.distances[cell, site] + atlas.tours[visited | 1 << site, site])
+    return best if best < _FAR else fallback
