@@ -151,6 +151,7 @@ class NoveltyExpansion(NamedTuple):
         if nodes[node]["inner"] == NONE:
             nodes[node]["inner"] = add_node(nodes, tree.size, NONE, 0)
             simulator.describe(tree.behaviours[nodes[node]["inner"]])
+            simulator.describe(tree.behaviours[node])
         low = origin = int(nodes[node]["inner"])
 
         total, length, outcome, distance, known = 0.0, 0, RUNNING, 0.0, True

@@ -42,6 +42,16 @@ class Tree(NamedTuple):
     behaviours: np.ndarray  # (capacity, behaviour size)
     size: np.ndarray  # (1,)
 
+    def edges(self) -> np.ndarray:
+        """The behaviours at the two ends of each edge between subgoals, as (edges, 2, behaviour size)."""
+        parents = self.nodes["parent"][: self.size[0]]
+        below_root = np.zeros(len(parents) + 1, dtype=bool)  # low-level trees hang from NONE, the last element
+        below_root[ROOT] = True
+        for node, parent in enumerate(parents[1:], 1):
+            below_root[node] = below_root[parent]
+        ends = np.flatnonzero(below_root)[1:] if self.behaviours.shape[1] else parents[:0]
+        return np.stack([self.behaviours[parents[ends]], self.behaviours[ends]], axis=1)
+
 
 def new_tree(macro_length: int, behaviour_size: int) -> Tree:
     capacity = max(min(MAX_NODES, _MAX_BEHAVIOUR_BYTES // (8 * max(behaviour_size, 1))), 1024)

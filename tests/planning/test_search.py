@@ -171,6 +171,14 @@ def test_each_search_walks_to_a_near_goal(search):
     assert won
 
 
+def test_edges_join_subgoals_and_leave_out_low_level_searches():
+    tree = fan([[], []])
+    add_node(tree.nodes, tree.size, add_node(tree.nodes, tree.size, NONE, 0), 1)
+    add_node(tree.nodes, tree.size, 2, 1)
+    tree.behaviours[:6, 0] = range(6)
+    assert tree.edges()[:, :, 0].tolist() == [[0, 1], [0, 2], [2, 5]]
+
+
 def test_the_chosen_subtree_is_searched_on_while_its_action_is_held():
     env = gym.make("sb3_subgoals/PTSP-v0", map="open")
     observation, planner, actions, visits = env.reset()[0], Planner(env, "mcts", 5000, seed=0), [], []
