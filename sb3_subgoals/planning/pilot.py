@@ -14,13 +14,14 @@ from sb3_subgoals.planning.env_simulator import Hooks
 from sb3_subgoals.planning.live_envs import FOREIGN_OBSERVATION, current_observation, has_been_reset, same_observation
 from sb3_subgoals.planning.mcts import Limits, TreeSearch
 from sb3_subgoals.planning.mirrors import Mirror, make_mirror
-from sb3_subgoals.planning.models import runs_compiled
+from sb3_subgoals.planning.models import N_SLOTS, runs_compiled
 from sb3_subgoals.planning.settings import MCTS, ArchiveSettings, Settings
 from sb3_subgoals.planning.sweep import Scales, Sweep
 from sb3_subgoals.planning.team import Team
 from sb3_subgoals.planning.tracking import TrackingSearch
 
 MOST_LUCK_CALLS = 1000
+MAX_ACTIONS = N_SLOTS // 4  # a sweep keeps two depths of offspring in the simulator's slots
 
 
 class Pilot:
@@ -96,6 +97,8 @@ class Pilot:
 
     def _sweeps(self, budget: int) -> ArchiveSearch | TrackingSearch | Team:
         simulator, size = self.mirror.simulator, self._behaviour_size()
+        if simulator.n_actions > MAX_ACTIONS:
+            raise ValueError(f"The archive search takes at most {MAX_ACTIONS} actions, not {simulator.n_actions}.")
         if self._scales is None:
             self._scales = calibrate(simulator, size, self.rng)
             self.mirror.look_for_luck(min(budget // 4, MOST_LUCK_CALLS), self.rng)

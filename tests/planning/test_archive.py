@@ -110,3 +110,10 @@ def test_images_are_shrunk_to_levels_of_block_means(shape):
     frame = image[-1] if shape[0] < 5 else image
     means = frame.reshape(16, 4, 16, 3, -1).mean(axis=(1, 3))
     assert np.abs(behaviour - means.ravel() * 12 / 255).max() <= 0.5 + 1e-6
+
+
+def test_more_actions_than_a_sweep_can_store_are_refused():
+    env = Gamble(1.0)
+    env.action_space = gym.spaces.Discrete(20_000)
+    with pytest.raises(ValueError, match="at most 8192 actions"):
+        Planner(env).predict(env.reset()[0])
