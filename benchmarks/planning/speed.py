@@ -4,6 +4,7 @@ import resource
 import subprocess
 import sys
 import time
+from functools import wraps
 
 import ale_py
 import gymnasium as gym
@@ -60,25 +61,29 @@ def compiled_rates(search: str, ticks: int = 60) -> tuple[float, float]:
     return tuple(calls / seconds)
 
 
-def share_in_steps(name: str, search: str, budget: int, **options) -> float:
-    """The share of predict's time that is spent inside the env's own step method."""
+def share_in_steps(name: str, search: str, budget: int, steps: int, **options) -> float:
+    """The share of predict's time that is spent inside the env's own step method.
+
+    It uses the wall clock, as reading the CPU clock is a system call that is slow beside a MiniGrid step.
+    """
     env = gym.make(name, **options)
     observation, _ = env.reset(seed=0)
     planner, kind, inside = Planner(env, search, budget, 0), type(env.unwrapped), [0.0]
     observation = env.step(int(planner.predict(observation)[0]))[0]
     step = kind.step
 
+    @wraps(step)  # the planner tells MiniGrid's own step from a user's by its module
     def timed(self, action):
-        started = time.process_time()
+        started = time.perf_counter()
         result = step(self, action)
-        inside[0] += time.process_time() - started
+        inside[0] += time.perf_counter() - started
         return result
 
-    kind.step, started = timed, time.process_time()
-    for _ in range(3):
+    kind.step, started = timed, time.perf_counter()
+    for _ in range(steps):
         observation = env.step(int(planner.predict(observation)[0]))[0]
     kind.step = step
-    return inside[0] / (time.process_time() - started)
+    return inside[0] / (time.perf_counter() - started)
 
 
 def resident_megabytes(ticks: int = 12_000) -> list[int]:
@@ -100,8 +105,8 @@ if __name__ == "__main__":
     print("search | million calls a second | bare physics | ratio | MiniGrid share | ALE share")
     for search in SEARCHES:
         searching, bare = compiled_rates(search)
-        grid = share_in_steps("MiniGrid-DoorKey-16x16-v0", search, 1500)
-        atari = share_in_steps("ALE/MontezumaRevenge-v5", search, 400, repeat_action_probability=0.0)
+        grid = share_in_steps("MiniGrid-DoorKey-16x16-v0", search, 1500, 10)
+        atari = share_in_steps("ALE/MontezumaRevenge-v5", search, 400, 3, repeat_action_probability=0.0)
         print(
             f"{search} | {searching / 1e6:.1f} | {bare / 1e6:.1f} | {searching / bare:.2f} | {grid:.0%} | {atari:.0%}"
         )
