@@ -31,7 +31,7 @@ CELL = np.dtype([("key", np.int64), ("degree", np.int64)])
 class Atlas(NamedTuple):
     counts: np.ndarray  # cells and sites now; the same when the distances were measured
     cell_size: np.ndarray
-    index: np.ndarray  # (_SLOTS,): an open-addressed table from key to cell
+    table: np.ndarray  # (_SLOTS,): an open-addressed table from key to cell
     cells: np.ndarray  # (MAX_CELLS,) of CELL
     places: np.ndarray  # (MAX_CELLS, behaviour size): the first behaviour seen in each cell
     links: np.ndarray  # (MAX_CELLS, MAX_LINKS)
@@ -61,7 +61,7 @@ def new_atlas(behaviour_size: int) -> Atlas:
 @kernel
 def forget(atlas: Atlas) -> None:
     atlas.counts.fill(0)
-    atlas.index.fill(NONE)
+    atlas.table.fill(NONE)
 
 
 @jitable
@@ -69,15 +69,15 @@ def locate(atlas: Atlas, behaviour: np.ndarray) -> int:
     """The cell of a behaviour, which is added if it is new; NONE if the atlas is full."""
     key = cell_key(behaviour, atlas.cell_size, 0)
     slot = key % _SLOTS
-    while atlas.index[slot] != NONE:
-        if atlas.cells[atlas.index[slot]].key == key:
-            return np.int64(atlas.index[slot])  # type: ignore[return-value]
+    while atlas.table[slot] != NONE:
+        if atlas.cells[atlas.table[slot]].key == key:
+            return np.int64(atlas.table[slot])  # type: ignore[return-value]
         slot = (slot + 1) % _SLOTS
     cell = atlas.counts[0]
     if cell == MAX_CELLS:
         return NONE
     atlas.counts[0] += 1
-    atlas.index[slot], atlas.cells[cell].key, atlas.cells[cell].degree = cell, key, 0
+    atlas.table[slot], atlas.cells[cell].key, atlas.cells[cell].degree = cell, key, 0
     for axis in range(len(atlas.cell_size)):
         atlas.places[cell, axis] = behaviour[axis]
     atlas.distances[cell].fill(_FAR)
@@ -125,7 +125,7 @@ def measure_from(atlas: Atlas, site: int) -> int:
                 other, further = np.int64(atlas.links[cell, index]), distance + atlas.lengths[cell, index]
                 if further < distances[other]:
                     distances[other] = further
-                    heapq.heappush(queue, (further, other))
+                    heapq.heappush(queue, (further, other))  # type: ignore[misc]
     for cell in range(count):
         atlas.distances[cell, site] = distances[cell]
     return source
