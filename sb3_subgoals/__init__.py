@@ -10,12 +10,14 @@ if TYPE_CHECKING:
     from sb3_subgoals.graph.heterogeneity import heterogeneity as heterogeneity
     from sb3_subgoals.graph.memory import NeighbourMemory as NeighbourMemory
     from sb3_subgoals.graph.subgoals import find_subgoals as find_subgoals
+    from sb3_subgoals.planning import Planner as Planner
     from sb3_subgoals.wrappers.single import SubgoalReward as SubgoalReward
     from sb3_subgoals.wrappers.vec import VecSubgoalReward as VecSubgoalReward
 
 # Names load on first use, so that a program that only needs the envs or the graph does not wait for torch.
 _HOMES = {
     "NeighbourMemory": "graph.memory",
+    "Planner": "planning",
     "SubgoalCallback": "callbacks.subgoal",
     "SubgoalReward": "wrappers.single",
     "VecSubgoalReward": "wrappers.vec",

@@ -10,10 +10,11 @@ PACKAGE = Path(__file__).parent.parent / "sb3_subgoals"
 # A part may import only from the layers before its own.
 LAYERS = [
     {"checks", "extras", "jit", "saving", "rewards"},
-    {"graph", "envs", "encoders"},
+    {"graph", "encoders", "planning"},
+    {"envs"},
     {"options", "values"},
     {"discovery"},
-    {"shaping", "planning"},
+    {"shaping"},
     {"wrappers", "guidance"},
     {"plots"},
     {"callbacks", "agent"},

@@ -1,0 +1,104 @@
+"""Behaviour vectors derived from observations, for users who give no behaviour function."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from sb3_subgoals.planning.compiling import kernel
+
+MAX_SIZE = 1024
+IMAGE_BLOCKS = 16
+IMAGE_LEVELS = 12
+
+Writer = Callable[[Any, np.ndarray], None]
+
+
+@kernel
+def block_means(image: np.ndarray, means: np.ndarray) -> None:
+    """Shrink an image to the shape of ``means``. Both are (height, width, channels), with the same channels."""
+    (height, width, channels), (rows, columns, _) = image.shape, means.shape
+    sums = np.empty(width * channels, dtype=np.float32)
+    lines = image.reshape(height, width * channels)
+    for row in range(rows):
+        top, bottom = row * height // rows, (row + 1) * height // rows
+        sums[:] = 0
+        for line in range(top, bottom):  # whole lines first, which vectorises
+            for index in range(len(sums)):
+                sums[index] += lines[line, index]
+        for column in range(columns):
+            left, right = column * width // columns, (column + 1) * width // columns
+            for channel in range(channels):
+                total = 0.0
+                for x in range(left, right):
+                    total += sums[x * channels + channel]
+                means[row, column, channel] = total / ((bottom - top) * (right - left))
+
+
+def derive_behaviour(space: spaces.Space) -> tuple[int, Writer]:
+    """The length of the behaviour vector for a space, and a function that writes an observation's into an array.
+
+    Numbers are taken as they are, categories are one-hot, images are shrunk, and text is left out.
+
+    >>> size, write = derive_behaviour(spaces.Tuple([spaces.Discrete(3), spaces.Box(0, 9, (1,))]))
+    >>> write((1, np.array([7.0])), vector := np.empty(size))
+    >>> vector
+    array([0., 1., 0., 7.])
+    """
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        return _joined(space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces))
+    if isinstance(space, spaces.Discrete) and space.n <= MAX_SIZE:
+        start = int(space.start)
+
+        def one_hot(observation: Any, out: np.ndarray) -> None:
+            out.fill(0.0)
+            out[int(observation) - start] = 1.0
+
+        return int(space.n), one_hot
+    if not isinstance(space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
+        return 0, lambda observation, out: None
+    shape = space.shape or ()
+    if math.prod(shape) > MAX_SIZE:
+        return _shrunk(
+            shape, float(np.max(space.high)) - float(np.min(space.low)) if isinstance(space, spaces.Box) else 0.0
+        )
+
+    def flat(observation: Any, out: np.ndarray) -> None:
+        out[:] = observation.ravel() if type(observation) is np.ndarray else np.ravel(observation)
+
+    return math.prod(shape), flat
+
+
+def _joined(parts: Any) -> tuple[int, Writer]:
+    size, writers = 0, []
+    for key, space in parts:
+        length, write = derive_behaviour(space)
+        if length:
+            writers.append((key, slice(size, size + length), write))
+            size += length
+
+    def joined(observation: Any, out: np.ndarray) -> None:
+        for key, place, write in writers:
+            write(observation[key], out[place])
+
+    return size, joined
+
+
+def _shrunk(shape: tuple[int, ...], span: float) -> tuple[int, Writer]:
+    # A short first axis is channels or stacked frames, of which the last is kept.
+    stacked = len(shape) == 4 or (len(shape) == 3 and shape[0] < shape[2])
+    height, *rest = shape[stacked:]
+    channels = rest[-1] if len(rest) == 2 and rest[-1] <= 4 else 1
+    width = math.prod(rest) // channels
+    columns = min(IMAGE_BLOCKS, width)
+    blocks = min(IMAGE_BLOCKS**2 // columns, height), columns, channels
+
+    def shrink(observation: Any, out: np.ndarray) -> None:
+        image = np.ascontiguousarray(observation[-1] if stacked else observation)
+        block_means(image.reshape(height, width, channels), out.reshape(blocks))
+        if 0 < span < math.inf:  # a few levels hide flicker and animation, and keep sprites
+            np.rint(out * (IMAGE_LEVELS / span), out=out)
+
+    return math.prod(blocks), shrink
