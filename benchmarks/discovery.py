@@ -122,7 +122,7 @@ def scale(side):
 
 
 def hub():
-    cells = read_layout(generate_rooms(41, 41, seed=SEEDS[0]))
+    cells = read_layout(generate_rooms(45, 45, seed=SEEDS[0]))
     memory = remembered(random_walks(cells, SEEDS[0]))
     for name in "No hub", "One state joined both ways to 10,000":
         row = [name]
@@ -147,5 +147,5 @@ if __name__ == "__main__":
         "Rebuild after 1% more",
         "Exact h_3",
     ]
-    print_table([*columns, "Bytes a state: held, peak"], map(scale, (41, 130)))
+    print_table([*columns, "Bytes a state: held, peak"], map(scale, (45, 134)))
     print_table(["Graph", "`find_subgoals`", "Exact h_3"], hub())

@@ -92,7 +92,7 @@ def newly_linked(memory: NeighbourMemory, new_edges: np.ndarray) -> np.ndarray:
     links = new_edges["opens_link"]
     ends = np.concatenate([new_edges["source"][links], new_edges["target"][links]])
     if _is_most_of(memory, len(ends) / 4):
-        return np.arange(len(memory))
+        return np.arange(len(memory), dtype=np.int32)
     ends, gained = np.unique(ends, return_counts=True)
     return ends[memory.states["degree"][ends] - gained <= MAX_DEGREE]
 
@@ -100,7 +100,7 @@ def newly_linked(memory: NeighbourMemory, new_edges: np.ndarray) -> np.ndarray:
 def affected_states(memory: NeighbourMemory, changed: np.ndarray, steps: int, direction: int) -> np.ndarray:
     """The states within ``steps`` of those that changed; or all states, when finding out would cost more."""
     if _is_most_of(memory, len(changed)):
-        return np.arange(len(memory))
+        return np.arange(len(memory), dtype=np.int32)
     return region_around(memory, np.unique(changed), steps, direction).states
 
 

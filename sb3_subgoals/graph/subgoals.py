@@ -64,15 +64,18 @@ class SubgoalFinder:
         keys = self.memory.keys[peaks]
         return keys[np.lexsort((keys, -self._heights(peaks)))][:k]
 
-    def _update_peaks(self) -> None:
+    def _update_scores(self) -> np.ndarray:
+        """Returns the states that may have become peaks, or ceased to be."""
         memory = self.memory
-        self._is_peak = grown(self._is_peak, len(memory), memory.max_states)
         rescored, _ = self.score.update()
         rescored = rescored[memory.states["degree"][rescored] <= MAX_DEGREE]
         changed = np.concatenate([rescored, newly_linked(memory, memory.edges[self._edges_seen :])])
         self._edges_seen = len(memory.edges)
+        return affected_states(memory, changed, self._spacing, UNDIRECTED)
 
-        stale = affected_states(memory, changed, self._spacing, UNDIRECTED)
+    def _update_peaks(self) -> None:
+        memory, stale = self.memory, self._update_scores()
+        self._is_peak = grown(self._is_peak, len(memory), memory.max_states)
         self._is_peak[stale] = False
         region, n_rows = supporting_region(memory, stale, self._spacing, UNDIRECTED)
         heights = np.where(memory.states["degree"][region.states] > MAX_DEGREE, -1, self._heights(region.states))
@@ -107,7 +110,7 @@ def highest_within(
     starts: np.ndarray, neighbours: np.ndarray, heights: np.ndarray, keys: np.ndarray, steps: int
 ) -> np.ndarray:
     """For each state, the highest within ``steps``; the lower key wins a tie. A negative height blocks the way."""
-    best = np.arange(len(heights))
+    best = np.arange(len(heights), dtype=np.int32)
     for _ in range(steps):
         before = best.copy()
         for state in range(len(heights)):
