@@ -54,7 +54,9 @@ def value_of(model: Any) -> Any:
         policy.set_training_mode(False)
         tensor, _ = policy.obs_to_tensor(_as_trained(model, observation))
         with torch.no_grad():
-            return float(policy.q_net(tensor).max() if hasattr(policy, "q_net") else policy.predict_values(tensor))
+            learned = float(policy.q_net(tensor).max() if hasattr(policy, "q_net") else policy.predict_values(tensor))
+        normalizer = model.get_vec_normalize_env()  # the search adds this to the env's own rewards
+        return learned if normalizer is None else float(normalizer.unnormalize_reward(np.array(learned)))
 
     return value
 

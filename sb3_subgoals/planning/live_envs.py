@@ -72,7 +72,7 @@ def current_observation(live: gym.Env) -> Any:
     """What the env shows now, or None where only a step would tell."""
     *layers, base = active_layers(live)
     family = type(base).__module__
-    if hasattr(base, "current_observation"):
+    if callable(getattr(base, "current_observation", None)):
         observation = base.current_observation()
     elif family.startswith("minigrid.envs.") and is_instance(base, "minigrid.minigrid_env", "MiniGridEnv"):
         observation = base.gen_obs()

@@ -114,6 +114,11 @@ class Mirror(ABC):
         actions = rng.integers(self.simulator.n_actions, size=CHECK_STEPS).tolist()
         seed, *other_seeds = rng.integers(2**63, size=1 + CHECK_REPLAYS)
         straight, drew = self._trace(actions, seed, through_snapshots=False)
+        if self._live_fingerprint(live) != self.state:
+            raise RuntimeError(
+                f"Cannot plan on {live.unwrapped}: stepping a copy changed the live env, which now needs a reset. A "
+                "function in it refers to the live env through a global or a default argument. Make that a method."
+            )
         if self._trace(actions, seed, through_snapshots=True)[0] != straight:
             raise RuntimeError(
                 f"Cannot plan on {live.unwrapped}: a restored copy did not repeat its steps. The env keeps state where "
@@ -241,7 +246,10 @@ def make_mirror(live: gym.Env, hooks: Hooks) -> Mirror:
     """The env's forward model serves, unless a hook needs observations or a wrapper may change the dynamics."""
     *wrappers, base = active_layers(live)
     plain = all(type(wrapper) is TimeLimit or _only_observes(wrapper) for wrapper in wrappers)
-    return ModelMirror() if hasattr(base, "forward_model") and plain and hooks == Hooks() else EnvMirror(live, hooks)
+    # A subclass with a step of its own inherits a model that knows nothing of that step.
+    owner: Any = next((kind for kind in type(base).__mro__ if "forward_model" in vars(kind)), type(base))
+    modelled = hasattr(base, "forward_model") and type(base).step is owner.step
+    return ModelMirror() if modelled and plain and hooks == Hooks() else EnvMirror(live, hooks)
 
 
 def _only_observes(wrapper: gym.Wrapper) -> bool:

@@ -15,6 +15,7 @@ from sb3_subgoals.planning.env_simulator import Hooks, policy_of, value_of
 from sb3_subgoals.planning.live_envs import (
     FOREIGN_OBSERVATION,
     check_env,
+    current_observation,
     is_batch,
     live_envs,
     same_observation,
@@ -134,6 +135,8 @@ class Planner:
         for index, (pilot, live) in enumerate(zip(self._pilots, live_envs(self.env), strict=True)):
             deadline = self.milliseconds and started + self.milliseconds / 1000 * (index + 1) / count
             shown = (own or observations)[index]
+            if wrapped and own is None and (raw := current_observation(live)) is not None:
+                shown = raw
             actions[index] = pilot.act(live, shown, bool(starts[index]), self.budget or _UNLIMITED, deadline)
         actions += self._first_action
         return (actions if batched else actions.squeeze(axis=0)), state

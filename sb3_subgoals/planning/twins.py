@@ -5,9 +5,10 @@ import random
 import sys
 from collections import deque
 from collections.abc import Iterator
+from contextlib import suppress
 from copy import deepcopy
 from enum import Enum
-from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType, NoneType
+from types import BuiltinFunctionType, CellType, FunctionType, MethodType, ModuleType, NoneType
 from typing import Any
 
 import gymnasium as gym
@@ -33,6 +34,7 @@ _CONSTANTS = frozenset(
     {"spec", "metadata", "_metadata", "_cached_spec", "_saved_kwargs", "_ezpickle_args", "_ezpickle_kwargs"}
 )
 _TOY_TEXT_TABLES = frozenset({"P", "desc", "initial_state_distrib", "locs", "locs_colors", "_cliff"})
+_PYGAME_GEOMETRY = frozenset({"Rect", "FRect", "Vector2", "Vector3"})
 _BLANKED = frozenset({"render_mode", "_np_random", "_np_random_seed", "ale"})
 
 
@@ -54,7 +56,44 @@ def _is_handle(value: Any) -> bool:
     """Whether this is an open file or part of a display, which a copy must do without."""
     if isinstance(value, list) and value:
         value = value[0]
-    return isinstance(value, io.IOBase) or type(value).__module__.partition(".")[0] in ("pygame", "matplotlib")
+    drawn = type(value).__module__.partition(".")[0] in ("pygame", "matplotlib") and not _is_geometry(value)
+    return drawn or isinstance(value, io.IOBase)
+
+
+def _is_geometry(value: Any) -> bool:
+    """Games keep positions in these pygame types, so they are state and not display."""
+    return type(value).__module__.startswith("pygame") and type(value).__name__ in _PYGAME_GEOMETRY
+
+
+class _Sink(io.TextIOBase):
+    """Stands for an open file in a copy, and discards what is written."""
+
+    def write(self, text: Any) -> int:
+        return len(text)
+
+    def __deepcopy__(self, memo: Any) -> "_Sink":
+        return self
+
+
+def _stand_in(value: Any) -> Any:
+    return _Sink() if isinstance(value, io.IOBase) else None
+
+
+def _rebind_closures(state: dict[str, Any], memo: dict[int, Any]) -> None:
+    """Have functions that close over the live env close over its copy. ``deepcopy`` would share them as they are."""
+    for value in state.values():
+        held = value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else [value]
+        for old in held:
+            if isinstance(old, FunctionType) and old.__closure__:
+                cells = tuple(_rebound(cell, memo) for cell in old.__closure__)
+                memo[id(old)] = new = FunctionType(old.__code__, old.__globals__, old.__name__, old.__defaults__, cells)
+                new.__kwdefaults__ = old.__kwdefaults__
+
+
+def _rebound(cell: CellType, memo: dict[int, Any]) -> CellType:
+    with suppress(KeyError, ValueError):  # not part of the env, or empty
+        return CellType(memo[id(cell.cell_contents)])
+    return cell
 
 
 def _constants(layer: Any) -> frozenset[str]:
@@ -74,9 +113,11 @@ def _leaves(value: Any, seen: set[int]) -> Iterator[Any]:
     elif isinstance(value, dict):
         for item in value.values():
             yield from _leaves(item, seen)
-    elif isinstance(value, list | tuple | deque | np.ndarray):
+    elif isinstance(value, list | tuple | deque | np.ndarray | bytearray) or _is_geometry(value):
         for item in value:
             yield from _leaves(item, seen)
+    elif is_instance(value, "torch", "Tensor"):
+        yield from _leaves(value.tolist(), seen)
     elif isinstance(value, set | frozenset):
         yield frozenset(item for item in value if isinstance(item, (*_ATOMS, tuple)))
     elif not isinstance(value, _STATELESS) and id(value) not in seen:
@@ -124,7 +165,8 @@ class Twin:
             shared.append(base.forward_model())
         memo.update((id(value), value) for value in shared)
         for original, layer in zip(originals, layers, strict=True):
-            vars(layer).update({n: v if n in _constants(layer) else None for n, v in vars(original).items()})
+            vars(layer).update({n: v if n in _constants(layer) else _stand_in(v) for n, v in vars(original).items()})
+            _rebind_closures(_state_of(original), memo)
             try:
                 vars(layer).update(deepcopy(_state_of(original), memo))
             except (TypeError, RuntimeError) as error:
