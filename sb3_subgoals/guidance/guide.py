@@ -14,7 +14,6 @@ from sb3_subgoals.guidance.experience import Experience
 from sb3_subgoals.guidance.forecast import Forecast
 from sb3_subgoals.guidance.imitation import RUN_LENGTH, Imitator
 from sb3_subgoals.guidance.lessons import Teacher, Walk
-from sb3_subgoals.guidance.optimiser import CentredAdam
 from sb3_subgoals.saving import SavedGroups
 from sb3_subgoals.shaping import Shaper
 
@@ -36,20 +35,10 @@ OFF_ROUTE = 0.25
 # Extra weight for a step that arrives at a subgoal, and at a state whose heterogeneity is still changing.
 SUBGOAL_EMPHASIS, CHANGE_EMPHASIS = 2, 1
 
-
-class Pace(NamedTuple):
-    updates: int  # per 1,024 timesteps
-    batch_size: int
-    interval: int  # the fewest timesteps between rounds of practice
-    learning_rate: float
-
-
-PACE = Pace(14, 256, 128, 2e-3)
-# TD updates keep wearing away the lead of the taught action's Q-value, so it is restored in small, frequent steps.
-# That suits expected values only: on routes it holds a greedy policy so still that it stops exploring.
-Q_PACE = Pace(56, 128, 32, 7e-4)
-# An update on pixels costs far more beside the learner's own work.
-PIXEL_PACE, PIXEL_SIZE = Pace(6, 64, 128, 2e-3), 4096
+# Updates per 1,024 timesteps, and their batch size. An update on pixels costs far more beside the learner's own work.
+PACE, PIXEL_PACE = (14, 256), (6, 64)
+PIXEL_SIZE = 4096
+PRACTICE_FREQ = 128
 
 
 class Source(NamedTuple):
@@ -77,7 +66,7 @@ class Guide:
         self.expected = Book(max(rows // 2, 1), 1)
         self.updates = 0
         self._forecast, self._imitator = Forecast(self.experience), Imitator(model)
-        self._optimiser = CentredAdam(self._imitator.network)
+        self._pace = PIXEL_PACE if self.experience.row_size >= PIXEL_SIZE else PACE
         self._rng = np.random.default_rng(model.seed)
         self._practised_at = self._news_at = self._edges = 0
         self._paid = False
@@ -91,12 +80,6 @@ class Guide:
         """Bytes held by stored observations and actions."""
         stores = self.experience, self.rewarded, self.exploring, self.expected
         return sum(column.nbytes for store in stores for column in store.columns.values())
-
-    @property
-    def _pace(self) -> Pace:
-        if self.experience.row_size >= PIXEL_SIZE:
-            return PIXEL_PACE
-        return Q_PACE if self._imitator.learns_values and not self.teacher.routes_repeat else PACE
 
     @property
     def _doubt(self) -> float:
@@ -117,10 +100,10 @@ class Guide:
     def practise(self) -> None:
         """Take the gradient steps that the timesteps since the last call have earned."""
         elapsed = self.experience.count - self._practised_at
-        if elapsed < self._pace.interval:
+        if elapsed < PRACTICE_FREQ:
             return
         self._practised_at = self.experience.count
-        rate, batch_size, _, learning_rate = self._pace
+        rate, batch_size = self._pace
         n_updates = int(rate * elapsed / 1024 * self._shaper.rewards.strength + self._rng.random())
         unit = RUN_LENGTH if self._imitator.recurrent else 1
         draws, manners = [], []
@@ -139,7 +122,7 @@ class Guide:
             batch = {name: np.concatenate([columns[name][rows[update]] for columns, rows in draws]) for name in names}
             actions = torch.as_tensor(batch.pop("action"), device=model.device)
             arguments = self.experience.as_input(batch), actions, smoothing, focus, self._shaper.rewards.scale
-            self._optimiser.step(partial(self._imitator.loss, *arguments), learning_rate, measure=update == 0)
+            self._imitator.optimiser.step(partial(self._imitator.loss, *arguments), measure=update == 0)
         model.policy.set_training_mode(False)
         self.updates += n_updates
 

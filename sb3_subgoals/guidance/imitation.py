@@ -8,6 +8,8 @@ from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 
+from sb3_subgoals.guidance.optimiser import CentredAdam
+
 # A gap between Q-values of this share of a typical reward counts as one nat.
 Q_TEMPERATURE = 0.02
 # A recurrent policy sees runs of this many consecutive steps.
@@ -15,15 +17,15 @@ RUN_LENGTH = 16
 
 
 class Imitator:
-    """The network to train and the loss that suit a learner's policy."""
+    """The loss and the optimiser that suit a learner's policy."""
 
     def __init__(self, model: BaseAlgorithm) -> None:
         self._model = model
         self._policy: Any = model.policy
         self.recurrent = hasattr(self._policy, "lstm_actor")
         self._values = getattr(self._policy, "q_net", None) or getattr(self._policy, "quantile_net", None)
-        self.learns_values = self._values is not None
-        self.network: Any = self._policy if isinstance(model, OnPolicyAlgorithm) else self._values or self._policy.actor
+        network: Any = self._policy if isinstance(model, OnPolicyAlgorithm) else self._values or self._policy.actor
+        self.optimiser = CentredAdam(network)
 
     def loss(
         self,

@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 import torch
 
+LEARNING_RATE = 2e-3
 REFERENCE_PARAMETERS = 40_000  # larger networks get a smaller rate
 MAX_BOOST = 100.0
 # Adam moves every weight alike, so a unit that has few active inputs, as after a one-hot, would otherwise lag.
@@ -48,13 +49,12 @@ class CentredAdam:
         self._network = network
         self._parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
         size = sum(parameter.numel() for parameter in self._parameters)
-        self._slowing = min(math.sqrt(REFERENCE_PARAMETERS / size), 1)
-        self._adam = torch.optim.Adam(self._parameters, fused=True)
+        rate = LEARNING_RATE * min(math.sqrt(REFERENCE_PARAMETERS / size), 1)
+        self._adam = torch.optim.Adam(self._parameters, rate, fused=True)
         self._input_layers: dict[torch.nn.Module, InputLayer] = {}
 
-    def step(self, loss: Callable[[], torch.Tensor], learning_rate: float, *, measure: bool) -> None:
+    def step(self, loss: Callable[[], torch.Tensor], *, measure: bool) -> None:
         """Descend on ``loss()``. With ``measure``, also note the mean and span of the inputs that it gives."""
-        self._adam.param_groups[0]["lr"] = learning_rate * self._slowing
         linear = [layer for layer in self._network.modules() if isinstance(layer, torch.nn.Linear)] if measure else []
         hooks = [layer.register_forward_pre_hook(self._measure) for layer in linear]
         try:

@@ -98,8 +98,6 @@ def test_the_optimiser_learns_from_a_tiny_offset_input():
         network.weight.zero_(), network.bias.zero_()
     for step in range(500):
         optimiser.step(
-            lambda: torch.nn.functional.binary_cross_entropy_with_logits(network(inputs), labels),
-            2e-3,
-            measure=not step,
+            lambda: torch.nn.functional.binary_cross_entropy_with_logits(network(inputs), labels), measure=not step
         )
     assert ((network(inputs) > 0) == labels).float().mean() > 0.9
