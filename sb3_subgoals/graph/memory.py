@@ -114,6 +114,26 @@ class NeighbourMemory:
             )  # fmt: skip
             self.dropped += dropped
 
+    def add_one(self, key: int, action: int, next_key: int) -> tuple[int, int, int]:
+        """``add`` for one transition, at a fraction of the cost. Its integers must fit as they must for ``add``.
+
+        >>> NeighbourMemory().add_one(7, 0, -3)
+        (0, 1, 1)
+
+        :return: Its index in ``edges``, the index of ``next_key`` (each -1 if the cap kept it out), and its count.
+        """
+        if not -(2**31) <= action < 2**31:
+            raise ValueError("actions must fit in 32 bits")
+        while True:
+            edge, target, count = _insert_one(
+                self._states, self._state_table, self._edges, self._edge_table, self._sizes, self.max_states,
+                key, action, next_key,
+            )  # fmt: skip
+            if count >= 0:
+                self.dropped += edge < 0
+                return edge, target, count
+            self._make_room()
+
     def to_arrays(self) -> dict[str, np.ndarray]:
         """The arguments of one ``add`` call that would rebuild this memory."""
         edges = self.edges
@@ -292,3 +312,22 @@ def _insert(
         edges[index].count = min(edges[index].count + count, 2**32 - 1)
         states[source].visits = min(states[source].visits + count, 2**32 - 1)
     return len(keys), dropped
+
+
+@kernel
+def _insert_one(
+    states: np.ndarray, state_table: np.ndarray, edges: np.ndarray, edge_table: np.ndarray, sizes: np.ndarray,
+    max_states: int, key: int, action: int, next_key: int,
+) -> tuple[int, int, int]:  # fmt: skip
+    """What ``add_one`` returns, or a count of -1 if an array has to grow first."""
+    row = np.empty(3, np.int64)
+    row[0], row[1], row[2] = key, action, next_key
+    done, dropped = _insert(
+        states, state_table, edges, edge_table, sizes, max_states, row[:1], row[1:2], row[2:], row[:0], np.int64(0)
+    )
+    target = state_table[_state_slot(states, state_table, next_key)]
+    if not done or dropped:
+        return -1, target, done - 1
+    source = state_table[_state_slot(states, state_table, key)]
+    index = edge_table[_edge_slot(edges, edge_table, source, action, target)]
+    return index, target, np.int64(edges[index].count)
