@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 from sb3_subgoals import envs as envs
 
 if TYPE_CHECKING:
+    from sb3_subgoals.agent.option_actions import SubgoalOptions as SubgoalOptions
+    from sb3_subgoals.agent.subgoal_agent import SubgoalAgent as SubgoalAgent
     from sb3_subgoals.callbacks.subgoal import SubgoalCallback as SubgoalCallback
     from sb3_subgoals.graph.heterogeneity import heterogeneity as heterogeneity
     from sb3_subgoals.graph.memory import NeighbourMemory as NeighbourMemory
@@ -16,7 +18,9 @@ if TYPE_CHECKING:
 # Names load on first use, so that a program that only needs the envs or the graph does not wait for torch.
 _HOMES = {
     "NeighbourMemory": "graph.memory",
+    "SubgoalAgent": "agent.subgoal_agent",
     "SubgoalCallback": "callbacks.subgoal",
+    "SubgoalOptions": "agent.option_actions",
     "SubgoalReward": "wrappers.single",
     "VecSubgoalReward": "wrappers.vec",
     "find_subgoals": "graph.subgoals",

@@ -30,14 +30,15 @@ class MiniGridPose(StateKey, gym.utils.RecordConstructorArgs):
     """Keys from the agent's cell, its direction and what it carries.
 
     :param cell_only: Use the cell alone. Doors are bottlenecks in that graph, so it makes the clearest pictures.
+    :param door_ahead: Also use whether a door in front of the agent is open, so that opening one leads to a new state.
     """
 
-    def __init__(self, env: gym.Env, *, cell_only: bool = False) -> None:
+    def __init__(self, env: gym.Env, *, cell_only: bool = False, door_ahead: bool = False) -> None:
         if not hasattr(env.unwrapped, "agent_dir"):
             raise TypeError(f"MiniGridPose needs a MiniGrid env; got {type(env.unwrapped).__name__}")
-        gym.utils.RecordConstructorArgs.__init__(self, cell_only=cell_only)
+        gym.utils.RecordConstructorArgs.__init__(self, cell_only=cell_only, door_ahead=door_ahead)
         StateKey.__init__(self, env)
-        self.cell_only = cell_only
+        self.cell_only, self.door_ahead = cell_only, door_ahead
 
     def read_state(self) -> int:
         grid: Any = self.unwrapped
@@ -46,6 +47,8 @@ class MiniGridPose(StateKey, gym.utils.RecordConstructorArgs):
         if self.cell_only:
             return key
         kind, colour, _ = grid.carrying.encode() if grid.carrying else (0, 0, 0)
+        if self.door_ahead and getattr(grid.grid.get(*grid.front_pos), "is_open", False):
+            key |= 1 << 56
         return key | int(grid.agent_dir) << 32 | kind << 40 | colour << 48
 
     @staticmethod

@@ -1,0 +1,70 @@
+"""MiniGrid on fixed layouts, and Gymnasium's Taxi and FrozenLake against their exact optimal returns.
+
+python -m benchmarks.agent.classic minigrid [--keys ahead pose view grid] [--seeds 0 10]
+python -m benchmarks.agent.classic toy_text
+"""
+
+import argparse
+
+import gymnasium as gym
+import numpy as np
+
+from benchmarks.agent.tasks import Tally, fixed_minigrid, play
+from benchmarks.timing import print_table
+from sb3_subgoals import SubgoalAgent
+
+MINIGRID = ["MiniGrid-DoorKey-16x16-v0", "MiniGrid-KeyCorridorS3R3-v0", "MiniGrid-MultiRoom-N6-v0"]
+TOY_TEXT = {"Taxi-v4": 15_000, "FrozenLake-v1": 10_000, "FrozenLake8x8-v1": 40_000}
+
+
+def steps_to_solve(env_id, keys, seed, cap):
+    """Steps until ``predict`` solves the layout on a fresh env. It is tried every 250 steps once a reward was seen."""
+    env = Tally(fixed_minigrid(env_id, seed, keys))
+    agent = SubgoalAgent(env, seed)
+    while env.steps < cap:
+        agent.learn(250, reset_num_timesteps=False)
+        if env.best > 0 and play(agent, fixed_minigrid(env_id, seed, keys))[0] > 0:
+            return env.steps
+    return np.inf
+
+
+def minigrid_row(env_id, keys, seeds, cap):
+    steps = np.array([steps_to_solve(env_id, keys, seed, cap) for seed in seeds])
+    figures = (f"{value:,.0f}" if value <= cap else f"over {cap:,}" for value in (np.median(steps), steps.max()))
+    return [env_id, keys, f"{np.isfinite(steps).sum()} of {len(steps)}", *figures]
+
+
+def expected_return(env, policy=None):
+    """Exact, within the time limit and from the env's own transition table. Without a policy: the best possible."""
+    table = env.unwrapped.P
+    rows = [(state, action, *row) for state in table for action in table[state] for row in table[state][action]]
+    state, action, chance, next_state, reward, ended = map(np.array, zip(*rows, strict=True))
+    values = np.zeros(len(table))
+    for _ in range(env.spec.max_episode_steps):
+        returns = np.zeros((len(table), env.action_space.n))
+        np.add.at(returns, (state, action), chance * (reward + ~ended * values[next_state]))
+        values = returns.max(axis=1) if policy is None else returns[np.arange(len(table)), policy]
+    return env.unwrapped.initial_state_distrib @ values
+
+
+def toy_text_row(env_id, steps, seeds):
+    env = gym.make(env_id)
+    agents = (SubgoalAgent(env_id, seed).learn(steps) for seed in seeds)
+    returns = [expected_return(env, agent.predict(np.arange(env.observation_space.n))[0]) for agent in agents]
+    return [env_id, f"{steps:,}", *(f"{value:.3f}" for value in (expected_return(env), np.mean(returns), min(returns)))]
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser()
+    parser.add_argument("suite", choices=["minigrid", "toy_text"])
+    parser.add_argument("--keys", nargs="+", default=["ahead"])
+    parser.add_argument("--seeds", nargs=2, type=int, default=[0, 10], help="the first, and one past the last")
+    parser.add_argument("--cap", type=int, default=30_000)
+    options = parser.parse_args()
+    seeds = range(*options.seeds)
+    if options.suite == "minigrid":
+        rows = (minigrid_row(env_id, keys, seeds, options.cap) for keys in options.keys for env_id in MINIGRID)
+        print_table(["Env", "Keys", "Solved", "Median steps", "Most"], rows)
+    else:
+        rows = (toy_text_row(env_id, steps, seeds) for env_id, steps in TOY_TEXT.items())
+        print_table(["Env", "Steps", "Optimal return", "Mean", "Worst seed"], rows)

@@ -1,0 +1,171 @@
+"""Envs as the agent sees them: keys in, action numbers out."""
+
+import itertools
+import math
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import numpy as np
+import xxhash
+from gymnasium import spaces
+from stable_baselines3.common.monitor import Monitor
+from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, unwrap_vec_normalize
+
+from sb3_subgoals.encoders import Encoder
+from sb3_subgoals.encoders.base import InfoEncoder
+from sb3_subgoals.encoders.batches import batch_of, leaves, part_at
+from sb3_subgoals.wrappers.stack import layers, refuse_vector_env
+
+MAX_ACTIONS = 1024
+
+Infos = list[dict[str, Any]]
+
+
+def list_actions(space: spaces.Space) -> list[Any]:
+    """Every action of a discrete space.
+
+    >>> list_actions(spaces.Discrete(2, start=5))
+    [5, 6]
+    """
+    if isinstance(space, spaces.Discrete):
+        starts, sizes = [space.start], [space.n]
+    elif isinstance(space, spaces.MultiDiscrete):
+        starts, sizes = space.start.ravel().tolist(), space.nvec.ravel().tolist()
+    elif isinstance(space, spaces.MultiBinary):
+        starts, sizes = [0] * math.prod(space.shape), [2] * math.prod(space.shape)  # type: ignore[list-item]
+    else:
+        raise ValueError(
+            f"SubgoalAgent needs Discrete, MultiDiscrete or MultiBinary actions; got {space}. "
+            "Gymnasium's DiscretizeAction wrapper makes a Box discrete."
+        )
+    if math.prod(map(int, sizes)) > MAX_ACTIONS:
+        raise ValueError(f"SubgoalAgent tries every action, and takes at most {MAX_ACTIONS:,}; {space} has more.")
+    choices = [range(start, start + size) for start, size in zip(starts, sizes, strict=True)]
+    if isinstance(space, spaces.Discrete):
+        return list(choices[0])
+    return [np.array(action, space.dtype).reshape(space.shape) for action in itertools.product(*choices)]
+
+
+class Senses:
+    """Keys, and sights: what ``predict`` can know of a state, since it is given no ``info``.
+
+    A sight is the key if that comes from the observation, and otherwise a hash of the observation.
+    """
+
+    def __init__(self, encoder: Encoder) -> None:
+        self.encoder, self.space = encoder, encoder.space
+        self.privileged = isinstance(encoder, InfoEncoder)
+        self._paths = [path for path, leaf in leaves(self.space) if leaf.shape is not None]
+
+    def read(self, batch: Any, infos: Infos) -> tuple[list[int], list[int]]:
+        """The keys and the sights of a batch."""
+        keys = self.encoder.encode(batch, infos).tolist()
+        return keys, self.sights(batch) if self.privileged else keys
+
+    def sights(self, batch: Any) -> list[int]:
+        if not self.privileged:
+            return self.encoder.encode(batch).tolist()
+        parts = [part_at(batch, path) for path in self._paths]
+        hashes = [0] * len(parts[0])
+        for part in parts:
+            for row, seed in enumerate(hashes):
+                hashes[row] = xxhash.xxh3_64_intdigest(np.ascontiguousarray(part[row]).data, seed) >> 1
+        return hashes
+
+    def as_batch(self, observation: Any) -> tuple[Any, bool]:
+        """A batch, from one observation or a batch; and which it was."""
+        for path in self._paths[:1]:
+            shape, expected = np.shape(part_at(observation, path)), part_at(self.space, path).shape
+            if shape != expected and shape[1:] == expected:
+                return observation, True
+            if shape != expected:
+                raise ValueError(f"The observation has shape {shape}; expected {expected}, or a batch of those.")
+        return batch_of(self.space, observation), False
+
+
+class Step(NamedTuple):
+    """One step of every env. ``batch`` is what was reached, unless a ``VecEnv`` has already reset."""
+
+    batch: Any
+    rewards: list[float]
+    terminated: list[bool]
+    truncated: list[bool]
+    infos: Infos
+
+
+class SingleFeed:
+    """A Gymnasium env, stepped directly: a ``DummyVecEnv`` would cost as much as the agent does."""
+
+    n_envs, resets_itself = 1, False
+
+    def __init__(self, env: gym.Env) -> None:
+        self.env, self.observation_space, self.action_space = env, env.observation_space, env.action_space
+        self.may_reset = all(layer.allow_early_resets for layer in layers(env) if isinstance(layer, Monitor))
+        self._venv: VecEnv | None = None
+
+    @property
+    def venv(self) -> VecEnv:
+        if self._venv is None:
+            env, space = self.env, self.observation_space
+            if isinstance(space, spaces.Dict):  # a VecEnv cannot hold text, such as MiniGrid's mission
+                env = gym.wrappers.FilterObservation(env, [name for name in space if space[name].shape is not None])
+            self._venv = DummyVecEnv([lambda: env])
+        return self._venv
+
+    def is_wrapped(self, wrapper: type[gym.Wrapper]) -> bool:
+        return any(isinstance(layer, wrapper) for layer in layers(self.env))
+
+    def reset(self, seed: int | None) -> tuple[Any, Infos]:
+        observation, info = self.env.reset(seed=seed)
+        return batch_of(self.observation_space, observation), [info]
+
+    def step(self, actions: list[Any]) -> Step:
+        observation, reward, terminated, truncated, info = self.env.step(actions[0])
+        batch = batch_of(self.observation_space, observation)
+        return Step(batch, [float(reward)], [bool(terminated)], [bool(truncated)], [info])
+
+
+class VecFeed:
+    """An SB3 ``VecEnv``. Its envs can only be reset together, so with several, every episode runs to its end."""
+
+    resets_itself = True
+
+    def __init__(self, venv: VecEnv) -> None:
+        if unwrap_vec_normalize(venv) is not None:
+            raise ValueError("VecNormalize makes a state's key and reward drift. Give SubgoalAgent the env without it.")
+        self.venv, self.n_envs = venv, venv.num_envs
+        self.observation_space, self.action_space = venv.observation_space, venv.action_space
+        strict = self.is_wrapped(Monitor) and not all(venv.get_attr("allow_early_resets"))
+        self.may_reset = self.n_envs == 1 and not strict
+
+    @property
+    def reset_infos(self) -> Infos:
+        return list(self.venv.unwrapped.reset_infos)
+
+    def is_wrapped(self, wrapper: type[gym.Wrapper]) -> bool:
+        return all(self.venv.env_is_wrapped(wrapper))
+
+    def reset(self, seed: int | None) -> tuple[Any, Infos]:
+        if seed is not None:
+            self.venv.seed(seed)
+        return self.venv.reset(), self.reset_infos
+
+    def step(self, actions: list[Any]) -> Step:
+        batch, rewards, dones, infos = self.venv.step(np.array(actions))
+        truncated = [bool(done and info.get("TimeLimit.truncated")) for done, info in zip(dones, infos, strict=True)]
+        terminated = [bool(done) and not late for done, late in zip(dones, truncated, strict=True)]
+        return Step(batch, rewards.astype(float).tolist(), terminated, truncated, list(infos))
+
+
+Feed = SingleFeed | VecFeed
+
+
+def make_feed(env: gym.Env | VecEnv | str) -> Feed:
+    refuse_vector_env(env)
+    env = gym.make(env) if isinstance(env, str) else env
+    if not isinstance(env, gym.Env | VecEnv):
+        raise TypeError(f"env must be a Gymnasium env, its id, or an SB3 VecEnv; got {type(env).__name__}")
+    feed = VecFeed(env) if isinstance(env, VecEnv) else SingleFeed(env)
+    if feed.is_wrapped(gym.wrappers.NormalizeObservation):
+        raise ValueError("NormalizeObservation makes a state's key drift. Give SubgoalAgent the env without it.")
+    return feed

@@ -1,0 +1,207 @@
+"""Chooses what each episode is spent on, and learns from its steps. It sees only keys and action numbers."""
+
+import math
+from collections.abc import Iterator
+from itertools import islice
+
+import numpy as np
+
+from sb3_subgoals.agent import behaviours
+from sb3_subgoals.agent.archive import STEP, Archive
+from sb3_subgoals.agent.frontier import Frontier
+from sb3_subgoals.agent.model import WorldModel
+from sb3_subgoals.agent.revisit import Revisit, replay
+from sb3_subgoals.agent.trip import MAX_TRAIL, Trip
+from sb3_subgoals.saving import Arrays
+from sb3_subgoals.values.exploration import ExplorationValues
+
+EXPLORATIONS = ("frontier", "heterogeneity")
+RESET = -1
+NO_HORIZON = 2**40
+
+TOO_BLURRED = 0.25  # beyond this, plans on the graph fail too often, and replay takes over if the env allows
+BACKUPS_PER_STEP = 100
+FAILURES = 3
+BARREN_STARTS = 30  # in a row, before exploring counts as done
+# The share of steps spent on the best policy known: while exploring, then in a random env, and in an exact one.
+EXPLORING_SHARE, RANDOM_SHARE, EXACT_SHARE = 0.05, 0.4, 0.8
+
+
+class Learner:
+    """One model and one archive, for any number of envs that each have a ``Trip``."""
+
+    def __init__(self, model: WorldModel, rng: np.random.Generator, exploration: str) -> None:
+        self.model, self.rng = model, rng
+        self.frontier = Frontier(model)
+        self.exploration_values = ExplorationValues(model.memory) if exploration == "heterogeneity" else None
+        self.steps = self.episodes = 0
+        self.quota = 2  # of tries for each action, once all have had one
+        self._quota_since = self._solved_at = self._news_at = self._goals_backed_up = 0
+        self._share, self._credit = EXPLORING_SHARE, 0.0
+        self.meet_env()
+
+    def meet_env(self) -> None:
+        """Forget what may not hold for another env with the same states: its start, time limit and trails."""
+        self.archive = Archive()
+        self.horizon = NO_HORIZON
+        self.start_key: int | None = None
+        self._starts_vary, self._barren_streak = False, 0
+        self._barren: dict[int, int] = {}  # starts with no untried action in reach, and the edges known then
+
+    @property
+    def trusts_replay(self) -> bool:
+        """Whether the best trail is a safer guide than the graph."""
+        archive = self.archive
+        return archive.usable and archive.replays > 0 and len(archive.best) > 1 and not self.model.is_exact
+
+    def begin(self, key: int, sight: int) -> Trip:
+        """Start an episode."""
+        if self.start_key not in (None, key):
+            self._starts_vary = True
+            self.archive.give_up()
+        self.start_key = key
+        trip = Trip(key, self.model.locate(key), sight)
+        if trip.state >= 0:
+            self.model.sights[trip.state] = sight
+        trip.actions = self._spend(trip)
+        return trip
+
+    def act(self, trip: Trip, may_reset: bool) -> int:
+        """The next action, or ``RESET`` if the rest of the episode has nothing to teach."""
+        action = next(trip.actions, RESET)
+        if action == RESET and may_reset and not trip.steps:
+            return behaviours.random_action(self.model, self.rng)  # resets alone would never use up the budget
+        if action == RESET and not may_reset:
+            trip.exploits, trip.actions = False, self._pass_time(trip)
+            return next(trip.actions)
+        return action
+
+    def record(
+        self, trip: Trip, action: int, key: int, sight: int, reward: float, terminated: bool, lives: float
+    ) -> None:
+        """Learn from a step."""
+        model = self.model
+        self.steps += 1
+        if trip.steps >= self.horizon:
+            self.horizon = NO_HORIZON
+        if model.has_rewards:
+            self._credit += self._share - trip.exploits
+        if trip.replaying:
+            _, state, expected_reward, _, _ = trip.replaying[trip.steps + 1]
+            if reward == expected_reward and (state < 0 or key == model.memory.keys.item(state)):
+                # The model has this step already; counting it again would make one path look like the rule.
+                trip.advance(action, key, state, sight, reward, lives)
+                trip.replayed = trip.steps
+                self.archive.replays += trip.steps + 1 == len(trip.replaying)
+                return
+            trip.replaying = []
+            self.archive.give_up()
+        known = model.n_states
+        state = model.record(trip.key, trip.state, action, key, reward, terminated)
+        if state >= 0:
+            model.sights[state] = sight
+        if model.n_states > known:
+            self._news_at = self.steps
+            if trip.steps == 0 and (start := model.locate(trip.key)) >= 0:
+                model.sights[start] = trip.trail[0][3]
+                trip.trail[0] = (0, start, *trip.trail[0][2:])
+        trip.advance(action, key, state, sight, reward, lives)
+        if reward > 0 and len(model.goals) > 2 * self._goals_backed_up and trip.steps < MAX_TRAIL:
+            self._goals_backed_up, trail = len(model.goals), np.array(trip.trail, STEP)
+            model.back_up(trail["state"], trail["reward"])
+
+    def finish(self, trip: Trip, *, terminated: bool = False, truncated: bool = False) -> None:
+        """File an episode, whether it ended or was cut short."""
+        self.episodes += 1
+        if truncated and not terminated:
+            self.horizon = trip.steps if self.horizon == NO_HORIZON else self.horizon
+        if self.archive.usable and trip.steps:
+            trail, ended = np.array(trip.trail, STEP), (terminated or truncated) and trip.steps < MAX_TRAIL
+            self.archive.keep_if_best(trail, ended)
+            self.archive.add(trail, trip.replayed, ended)
+
+    def offer(self, trip: Trip) -> None:
+        """Let an episode in progress count as the best, if it is."""
+        if self.archive.usable and trip.steps:
+            self.archive.keep_if_best(np.array(trip.trail, STEP), ended=False)
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        counts = [self.steps, self.episodes, self.quota, self._quota_since, self._news_at]
+        return {"counts": np.array(counts), "start": np.array([] if self.start_key is None else [self.start_key], int)}
+
+    def restore(self, arrays: Arrays) -> None:
+        """Take back what ``to_arrays`` gave."""
+        counts = arrays["counts"].astype(np.int64).tolist()
+        self.steps, self.episodes, self.quota, self._quota_since, self._news_at = counts
+        self.start_key = next(iter(arrays["start"].tolist()), None)
+        self._goals_backed_up = len(self.model.goals)
+
+    def _spend(self, trip: Trip) -> Iterator[int]:
+        model, rng = self.model, self.rng
+        if self.exploration_values is not None:
+            yield from behaviours.follow_heterogeneity(trip, model, self.exploration_values, rng)
+        elif self._credit > 0:
+            yield from self._exploit(trip)
+        elif self._should_revisit(trip):
+            self._share = 0.0 if model.blur > TOO_BLURRED else EXPLORING_SHARE
+            yield from Revisit(trip, model, self.archive, rng)
+        else:
+            yield from self._explore(trip)
+
+    def _should_revisit(self, trip: Trip) -> bool:
+        model = self.model
+        if model.is_exact or not self.archive.usable or not self.archive.trails:
+            return False
+        stalled = self._barren.get(trip.state) == model.n_edges or self.steps - self._news_at > 4 * model.n_states
+        return model.blur > TOO_BLURRED or (stalled and self.rng.random() < 0.5)
+
+    def _explore(self, trip: Trip) -> Iterator[int]:
+        model, start = self.model, trip.state
+        if self._barren.get(start) != model.n_edges:
+            # In a deterministic env, a step that keeps failing was spoiled earlier in this episode. A reset mends that.
+            patience = FAILURES if self.archive.usable else math.inf
+            for action in behaviours.explore(trip, self.frontier, self.rng, 1, self.horizon, patience):
+                self._share, self._barren_streak = EXPLORING_SHARE, 0
+                yield action
+                if self.archive.usable and model.blur > TOO_BLURRED:
+                    return
+            if trip.steps:
+                return
+            self._barren[start] = model.n_edges
+        self._barren_streak += 1
+        if self._starts_vary and self._barren_streak < BARREN_STARTS:  # another start may lead somewhere new
+            return
+        self._share = EXACT_SHARE if model.is_exact else RANDOM_SHARE
+        if model.is_exact and not model.has_rewards and self.episodes % 4 == 0:
+            yield from islice(behaviours.tour(trip, model, self.rng), self._stint())
+        yield from islice(self._try_again(trip), self._stint())
+
+    def _try_again(self, trip: Trip) -> Iterator[int]:
+        """Sample the least tried actions: outcomes may be random, and rewards may have changed."""
+        model = self.model
+        # A few states that are very hard to reach must not hold all the others back.
+        overdue = self.steps - self._quota_since > 3 * self.quota * model.n_states * model.n_actions
+        if overdue or (trip.steps == 0 and self.frontier.plan(trip.state, self.quota, self.horizon) is None):
+            self.quota, self._quota_since = min(self.quota * 3 // 2, 2**31), self.steps
+        yield from behaviours.explore(trip, self.frontier, self.rng, self.quota, self.horizon)
+
+    def _exploit(self, trip: Trip) -> Iterator[int]:
+        model, archive = self.model, self.archive
+        trip.exploits = True
+        if archive.usable and not model.is_exact and len(archive.best) > 1 and self.rng.random() < 0.5:
+            yield from replay(trip, archive.best)
+        if not (trip.steps and archive.usable):
+            model.solve(BACKUPS_PER_STEP * (self.steps - self._solved_at))
+            self._solved_at = self.steps
+            yield from islice(behaviours.exploit(trip, model, self.rng), self._stint())
+
+    def _pass_time(self, trip: Trip) -> Iterator[int]:
+        """For an env that cannot be reset now."""
+        while True:
+            yield from behaviours.explore(trip, self.frontier, self.rng, self.quota, NO_HORIZON)
+            for _ in range(20 + self.model.n_states // 50):  # the search that found nothing was a long one
+                yield behaviours.random_action(self.model, self.rng)
+
+    def _stint(self) -> int:
+        """How long to keep to one behaviour, since an episode might never end."""
+        return max(1000, 2 * self.model.n_states)

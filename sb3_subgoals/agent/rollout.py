@@ -1,0 +1,65 @@
+"""Steps the envs for a learner."""
+
+import math
+from collections import deque
+from typing import Any
+
+from sb3_subgoals.agent.feeds import Feed, Senses, Step, VecFeed
+from sb3_subgoals.agent.learner import RESET, Learner
+from sb3_subgoals.agent.trip import Trip
+
+
+class Rollout:
+    """``recent`` holds the return and length of the last episodes that ran to their end."""
+
+    def __init__(self, feed: Feed, senses: Senses, actions: list[Any], seed: int | None) -> None:
+        self.feed, self.senses, self.actions = feed, senses, actions
+        self.trips: list[Trip] = []
+        self.recent: deque[tuple[float, int]] = deque(maxlen=100)
+        self._seed = seed
+
+    def step(self, learner: Learner, early_resets: bool) -> tuple[list[Any], Step, bool]:
+        """Take one step in every env.
+
+        :return: The actions, their results, and whether the encoder has now changed all keys.
+        """
+        feed, senses = self.feed, self.senses
+        may_reset = early_resets and feed.may_reset
+        if not self.trips:
+            self._reset(learner)
+        choices = [learner.act(trip, may_reset) for trip in self.trips]
+        if choices[0] == RESET:
+            learner.finish(self.trips[0])
+            self._reset(learner)
+            choices = [learner.act(self.trips[0], may_reset)]
+        actions = [self.actions[choice] for choice in choices]
+        # If the env or the encoder raises, the next step starts afresh and no false edge is recorded.
+        trips, self.trips = self.trips, []
+        step = feed.step(actions)
+        if not math.isfinite(sum(step.rewards)):
+            raise ValueError(f"The env returned a reward that is not finite: {step.rewards}")
+        keys, sights = senses.read(step.batch, self._current_infos(step))
+        for row, trip in enumerate(trips):
+            terminated, truncated, info = step.terminated[row], step.truncated[row], step.infos[row]
+            key, sight, over = keys[row], sights[row], terminated or truncated
+            if over and feed.resets_itself:
+                (key,), (sight,) = senses.read(senses.as_batch(info["terminal_observation"])[0], [info])
+            learner.record(trip, choices[row], key, sight, step.rewards[row], terminated, info.get("lives", 0))
+            if over:
+                self.recent.append((trip.score, trip.steps))
+                learner.finish(trip, terminated=terminated, truncated=truncated)
+                trips[row : row + 1] = [learner.begin(keys[row], sights[row])] if feed.resets_itself else []
+        self.trips = trips
+        return actions, step, senses.encoder.adapt(step.batch)
+
+    def _reset(self, learner: Learner) -> None:
+        self.trips = []
+        keys, sights = self.senses.read(*self.feed.reset(self._seed))
+        self.trips, self._seed = [learner.begin(*seen) for seen in zip(keys, sights, strict=True)], None
+
+    def _current_infos(self, step: Step) -> list[dict[str, Any]]:
+        """The infos that belong to ``step.batch``."""
+        if not (isinstance(self.feed, VecFeed) and self.senses.privileged):
+            return step.infos
+        rows = zip(step.infos, self.feed.reset_infos, step.terminated, step.truncated, strict=True)
+        return [fresh if terminated or truncated else info for info, fresh, terminated, truncated in rows]

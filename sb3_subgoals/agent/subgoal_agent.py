@@ -1,0 +1,299 @@
+"""``SubgoalAgent``: the paper's agent behind SB3's interface."""
+
+import os
+import time
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import gymnasium as gym
+import numpy as np
+from stable_baselines3.common.callbacks import BaseCallback, CallbackList, ConvertCallback, ProgressBarCallback
+from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback
+from stable_baselines3.common.utils import configure_logger
+from stable_baselines3.common.vec_env import VecEnv
+
+from sb3_subgoals.agent.feeds import Feed, Senses, list_actions, make_feed
+from sb3_subgoals.agent.learner import EXPLORATIONS, Learner
+from sb3_subgoals.agent.model import WorldModel
+from sb3_subgoals.agent.policy import LOST, Policy
+from sb3_subgoals.agent.rollout import Rollout
+from sb3_subgoals.agent.spaces import space_from_data, space_to_data
+from sb3_subgoals.checks import check_choice, check_count, check_size
+from sb3_subgoals.encoders import StateKey, make_encoder
+from sb3_subgoals.encoders.batches import describe
+from sb3_subgoals.encoders.choice import EncoderOption
+from sb3_subgoals.graph.hierarchy import Hierarchy
+from sb3_subgoals.graph.memory import MAX_STATES, NeighbourMemory
+from sb3_subgoals.saving import FilePath, SaveFileError, blame_file, read_file, write_file
+
+FILE_KIND = "SubgoalAgent"
+
+
+@dataclass(kw_only=True)
+class Settings:
+    """The options of ``SubgoalAgent``."""
+
+    encoder: EncoderOption = "auto"
+    gamma: float = 0.995
+    exploration: str = "frontier"
+    early_resets: bool = True
+    max_states: int = MAX_STATES
+    verbose: int = 0
+    tensorboard_log: str | None = None
+
+    def __post_init__(self) -> None:
+        self.gamma = check_size("gamma", self.gamma)
+        if not 0 < self.gamma < 1:
+            raise ValueError(f"gamma must lie between 0 and 1, both excluded; got {self.gamma}")
+        check_choice("exploration", self.exploration, EXPLORATIONS)
+        self.early_resets, self.max_states = bool(self.early_resets), check_count("max_states", self.max_states)
+        self.verbose = check_count("verbose", int(self.verbose), low=0)
+        self.tensorboard_log = None if self.tensorboard_log is None else os.fspath(self.tensorboard_log)
+
+
+class SubgoalAgent:
+    """Maps an env with discrete actions by walking it, with or without rewards, and acts on that map.
+
+    >>> agent = SubgoalAgent("sb3_subgoals/FourRooms-v0", seed=0).learn(2_000)
+    >>> len(agent.memory), len(agent.route(17, 238))
+    (173, 26)
+
+    :param env: A Gymnasium env, its id, or an SB3 ``VecEnv``.
+    :param seed: Seeds the agent and the env's first reset.
+    :param options: ``encoder`` (as for the wrappers), ``gamma``, ``exploration`` (``"frontier"``, or the paper's
+        ``"heterogeneity"``), ``early_resets`` (reset an episode with nothing left to teach), ``max_states``, and
+        SB3's ``verbose`` and ``tensorboard_log``.
+    """
+
+    def __init__(self, env: GymEnv | str, seed: int | None = None, **options: Any) -> None:
+        feed, settings = make_feed(env), Settings(**options)
+        if settings.encoder == "auto" and feed.is_wrapped(StateKey):
+            settings.encoder = "info"
+        stacked = feed.is_wrapped(gym.wrappers.FrameStackObservation)
+        self._set_up(feed.observation_space, feed.action_space, settings, stacked, seed)
+        self._attach(feed, self.seed)
+
+    @property
+    def memory(self) -> NeighbourMemory:
+        """Every transition seen. Its actions are numbered from 0."""
+        return self.learner.model.memory
+
+    @property
+    def hierarchy(self) -> Hierarchy:
+        """The levels of subgoals over ``memory``."""
+        return self.learner.model.hierarchy()
+
+    @property
+    def subgoals(self) -> np.ndarray:
+        """The keys of the first level's subgoals."""
+        return self.memory.keys[self.hierarchy.subgoals(1)]
+
+    def learn(
+        self,
+        total_timesteps: int,
+        callback: MaybeCallback = None,
+        log_interval: int | None = 10,
+        tb_log_name: str = "SubgoalAgent",
+        reset_num_timesteps: bool = True,
+        progress_bar: bool = False,
+    ) -> Self:
+        """Take ``total_timesteps`` env steps, replays included. The arguments are SB3's; what is known is kept."""
+        rollout, total_timesteps = self._require_env(), check_count("total_timesteps", total_timesteps, low=0)
+        if reset_num_timesteps:
+            self.num_timesteps = 0
+            rollout.recent.clear()
+            if rollout.feed.may_reset or rollout.feed.n_envs > 1:
+                rollout.trips = []
+        total_timesteps += self.num_timesteps
+        if not self._custom_logger:
+            settings = self.settings
+            self.logger = configure_logger(settings.verbose, settings.tensorboard_log, tb_log_name, reset_num_timesteps)
+        self._started, logged = (time.perf_counter(), self.num_timesteps), self.learner.episodes
+        hook = self._init_callback(callback, progress_bar)
+        hook.on_training_start(locals(), globals())
+        hook.on_rollout_start()
+        while self.num_timesteps < total_timesteps:
+            actions, step, keys_changed = rollout.step(self.learner, self.settings.early_resets)
+            self.num_timesteps += len(actions)
+            if keys_changed:
+                self._start_learner()
+                rollout.trips, logged = [], 0
+            if callback is not None or progress_bar:
+                dones, rewards = np.logical_or(step.terminated, step.truncated), np.array(step.rewards)
+                hook.update_locals(
+                    {"actions": actions, "new_obs": step.batch, "rewards": rewards, "dones": dones, "infos": step.infos}
+                )
+                if not hook.on_step():
+                    break
+            if log_interval and self.learner.episodes >= logged + log_interval:
+                logged = self.learner.episodes
+                hook.on_rollout_end()
+                self.dump_logs()
+                hook.on_rollout_start()
+        self._file_trips()
+        hook.on_rollout_end()
+        hook.on_training_end()
+        return self
+
+    def predict(
+        self,
+        observation: Any,
+        state: tuple[np.ndarray, ...] | None = None,
+        episode_start: np.ndarray | None = None,
+        deterministic: bool = False,
+        *,
+        goal: int | None = None,
+    ) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
+        """The best action for an observation or a batch, and the ``state`` to pass to the next call.
+
+        :param deterministic: Has no effect: an action is random only where none is known.
+        :param goal: The key of a state to head for, in place of the rewards.
+        """
+        batch, is_batch = self.senses.as_batch(observation)
+        sights = self.senses.sights(batch)
+        if state is None and episode_start is None and len(self._last_state) == len(sights):
+            memories = self._last_state  # callers that drop the state get it back
+        else:
+            memories = [LOST] * len(sights) if state is None else np.reshape(state[0], (len(sights), 3)).tolist()
+        starts = [None] * len(sights) if episode_start is None else np.ravel(episode_start).astype(bool).tolist()
+        target = -1 if goal is None else self._state_of(goal)
+        self._last_state = [self._policy.act(*row, target) for row in zip(sights, memories, starts, strict=True)]
+        actions = np.array([self._actions[action] for _, _, action in self._last_state])
+        return actions if is_batch else actions[0, ...], (np.array(self._last_state),)
+
+    def route(self, start: int, goal: int) -> list[Any] | None:
+        """The actions of the shortest known route between two keys, planned on the hierarchy; None if there is none."""
+        route = self.hierarchy.route(self._state_of(start), self._state_of(goal))
+        return None if route is None else [self._actions[action] for action in route.tolist()]
+
+    def save(self, path: FilePath) -> None:
+        """Write all that was learned. As in SB3, a path without a suffix gets ``.zip``."""
+        self._file_trips()
+        learner, settings = self.learner, self.settings
+        header = {
+            "settings": asdict(replace(settings, encoder="function") if callable(settings.encoder) else settings),
+            "observation_space": space_to_data(self.observation_space),
+            "action_space": space_to_data(self.action_space),
+            "stacked": self._stacked,
+            "seed": self.seed,
+            "num_timesteps": self.num_timesteps,
+            "rng": self._rng.bit_generator.state,
+        }
+        parts: dict[str, Any] = {"model": learner.model, "archive": learner.archive, "learner": learner}
+        groups = {name: part.to_arrays() for name, part in (parts | {"encoder": self.senses.encoder}).items()}
+        write_file(path if Path(path).suffix else f"{path}.zip", FILE_KIND, header, groups)
+
+    @classmethod
+    def load(cls, path: FilePath, env: GymEnv | str | None = None, device: Any = None, **options: Any) -> Self:
+        """Read a saved agent. It needs an ``env`` only to learn more.
+
+        :param device: Accepted as in SB3, and unused.
+        :param options: Replace the saved ones. An ``encoder`` function is not saved, and must be given again.
+        """
+        path = path if Path(path).is_file() or not Path(f"{path}.zip").is_file() else f"{path}.zip"
+        header, groups = read_file(path, FILE_KIND)
+        with blame_file(path):
+            saved = Settings(**header["settings"])
+        settings = replace(saved, **options)
+        if ("function" if callable(settings.encoder) else settings.encoder) != saved.encoder:
+            raise SaveFileError(f"{path} holds keys from the encoder {saved.encoder!r}. Pass that as encoder=.")
+        if settings.encoder == "function":
+            raise SaveFileError(f"{path} holds keys from an encoder function. Pass that function as encoder=.")
+        agent = cls.__new__(cls)
+        with blame_file(path):
+            observations, actions = (space_from_data(header[name]) for name in ("observation_space", "action_space"))
+            agent._set_up(observations, actions, settings, header["stacked"], header["seed"])
+            agent.num_timesteps, agent._rng.bit_generator.state = int(header["num_timesteps"]), header["rng"]
+            learner = agent.learner
+            agent.senses.encoder.restore(groups.get("encoder", {}))
+            learner.model.restore(groups["model"])
+            learner.archive.restore(groups["archive"], learner.model.n_states, learner.model.n_actions)
+            learner.restore(groups["learner"])
+        if env is not None:
+            agent._attach(make_feed(env), agent._next_seed())
+        return agent
+
+    def set_env(self, env: GymEnv | str, force_reset: bool = True) -> None:
+        """Go on in an env with the same states and moves. Its rewards, starts and time limit may differ."""
+        had_env = self._rollout is not None
+        self._attach(make_feed(env), self._next_seed())
+        if had_env:
+            self.learner.meet_env()
+
+    def check_spaces(self, observation_space: gym.Space, action_space: gym.Space) -> None:
+        """Refuse spaces other than the agent's."""
+        for ours, theirs in ((self.observation_space, observation_space), (self.action_space, action_space)):
+            if describe(space_from_data(space_to_data(ours))) != describe(space_from_data(space_to_data(theirs))):
+                raise ValueError(f"The agent learned with the space {ours}, but this env has {theirs}.")
+
+    def get_env(self) -> VecEnv | None:
+        return None if self._rollout is None else self._rollout.feed.venv
+
+    def get_vec_normalize_env(self) -> None:
+        """SB3's callbacks ask; the agent never has one."""
+
+    def set_logger(self, logger: Logger) -> None:
+        self.logger, self._custom_logger = logger, True
+
+    def dump_logs(self) -> None:
+        """Write the current figures to the logger."""
+        model, recent, (since, steps) = self.learner.model, self._require_env().recent, self._started
+        if recent:
+            self.logger.record("rollout/ep_rew_mean", sum(score for score, _ in recent) / len(recent))
+            self.logger.record("rollout/ep_len_mean", sum(length for _, length in recent) / len(recent))
+        self.logger.record("agent/states", model.n_states)
+        self.logger.record("agent/goals", len(model.goals))
+        self.logger.record("agent/blur", model.blur)
+        self.logger.record("agent/dropped", model.memory.dropped)
+        self.logger.record("time/episodes", self.learner.episodes, exclude="tensorboard")
+        self.logger.record("time/fps", int((self.num_timesteps - steps) / max(time.perf_counter() - since, 1e-9)))
+        self.logger.record("time/total_timesteps", self.num_timesteps, exclude="tensorboard")
+        self.logger.dump(self.num_timesteps)
+
+    def _set_up(
+        self, observations: gym.Space, actions: gym.Space, settings: Settings, stacked: bool, seed: int | None
+    ) -> None:
+        self.observation_space, self.action_space, self.settings = observations, actions, settings
+        self.seed = None if seed is None else check_count("seed", seed, low=0)
+        self.senses = Senses(make_encoder(observations, settings.encoder, stacked=stacked))
+        self.num_timesteps, self._started = 0, (time.perf_counter(), 0)
+        self.logger, self._custom_logger = Logger(None, []), False
+        self._actions, self._stacked, self._rng = list_actions(actions), stacked, np.random.default_rng(self.seed)
+        self._rollout: Rollout | None = None
+        self._start_learner()
+
+    def _start_learner(self) -> None:
+        model = WorldModel(len(self._actions), self.settings.gamma, self.settings.max_states)
+        self.learner = Learner(model, self._rng, self.settings.exploration)
+        self._policy = Policy(self.learner, self.senses.privileged)
+        self._last_state: list[tuple[int, int, int]] = []
+
+    def _attach(self, feed: Feed, seed: int | None) -> None:
+        self.check_spaces(feed.observation_space, feed.action_space)
+        self.n_envs, self._rollout = feed.n_envs, Rollout(feed, self.senses, self._actions, seed)
+
+    def _next_seed(self) -> int | None:
+        return None if self.seed is None else int(self._rng.integers(2**31))
+
+    def _require_env(self) -> Rollout:
+        if self._rollout is None:
+            raise ValueError("The agent has no env. Pass one to load, or call set_env.")
+        return self._rollout
+
+    def _file_trips(self) -> None:
+        for trip in self._rollout.trips if self._rollout else ():
+            self.learner.offer(trip)
+
+    def _state_of(self, key: int) -> int:
+        if (state := self.learner.model.locate(key)) < 0:
+            raise KeyError(f"state {key} is not in memory")
+        return state
+
+    def _init_callback(self, callback: MaybeCallback, progress_bar: bool) -> BaseCallback:
+        hook = CallbackList(callback) if isinstance(callback, list) else callback
+        hook = hook if isinstance(hook, BaseCallback) else ConvertCallback(hook)
+        hook = CallbackList([hook, ProgressBarCallback()]) if progress_bar else hook
+        hook.init_callback(self)  # type: ignore[arg-type]
+        return hook
