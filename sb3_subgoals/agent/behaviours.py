@@ -38,7 +38,7 @@ def explore(
         plan = frontier.plan(trip.state, quota, horizon - trip.steps)
         if plan is None:
             return
-        detours, surprises, taken = plan.effort // EFFORT_PER_DETOUR, 0, set()
+        detours, surprises, taken = plan.effort // EFFORT_PER_DETOUR, 0, set[int]()
         while (state := trip.state) >= 0:
             if state in taken or state not in plan.actions:
                 surprises += 1

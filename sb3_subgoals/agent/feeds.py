@@ -32,7 +32,7 @@ def list_actions(space: spaces.Space) -> list[Any]:
     elif isinstance(space, spaces.MultiDiscrete):
         starts, sizes = space.start.ravel().tolist(), space.nvec.ravel().tolist()
     elif isinstance(space, spaces.MultiBinary):
-        starts, sizes = [0] * math.prod(space.shape), [2] * math.prod(space.shape)  # type: ignore[list-item]
+        starts, sizes = [0] * math.prod(space.shape), [2] * math.prod(space.shape)
     else:
         raise ValueError(
             f"SubgoalAgent needs Discrete, MultiDiscrete or MultiBinary actions; got {space}. "

@@ -129,7 +129,7 @@ def _best_target(
                         n_touched += 1
                     costs[edge.target] = total
                     links[edge.target, 0], links[edge.target, 1] = index, links[state, 1] + 1
-                    heapq.heappush(queue, (total, np.int64(edge.target)))
+                    heapq.heappush(queue, (total, np.int64(edge.target)))  # type: ignore[misc]
             index = edge.next_out
     for row in range(n_touched):
         costs[links[row, 2]] = np.inf

@@ -24,7 +24,8 @@ class Policy:
         :param starts: Whether this begins an episode; None if the caller did not say.
         """
         place, before, action = LOST if starts else memory
-        trail = self.learner.archive.best if self.learner.trusts_replay and goal < 0 else ()
+        best = self.learner.archive.best
+        trail = best if self.learner.trusts_replay and goal < 0 else best[:0]
         place = place + 1 if 0 <= place < len(trail) - 2 else -1
         if starts is not False and len(trail) and (place < 0 or trail[place]["sight"] != sight):
             place = 0 if starts or trail[0]["sight"] == sight else place

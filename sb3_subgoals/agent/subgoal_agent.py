@@ -67,6 +67,12 @@ class SubgoalAgent:
         SB3's ``verbose`` and ``tensorboard_log``.
     """
 
+    learner: Learner
+    _actions: list[Any]
+    _custom_logger: bool
+    _last_state: list[tuple[int, int, int]]
+    _policy: Policy
+
     def __init__(self, env: GymEnv | str, seed: int | None = None, **options: Any) -> None:
         feed, settings = make_feed(env), Settings(**options)
         if settings.encoder == "auto" and feed.is_wrapped(StateKey):
@@ -268,7 +274,7 @@ class SubgoalAgent:
         model = WorldModel(len(self._actions), self.settings.gamma, self.settings.max_states)
         self.learner = Learner(model, self._rng, self.settings.exploration)
         self._policy = Policy(self.learner, self.senses.privileged)
-        self._last_state: list[tuple[int, int, int]] = []
+        self._last_state = []
 
     def _attach(self, feed: Feed, seed: int | None) -> None:
         self.check_spaces(feed.observation_space, feed.action_space)

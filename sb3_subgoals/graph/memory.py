@@ -322,12 +322,13 @@ def _insert_one(
     """What ``add_one`` returns, or a count of -1 if an array has to grow first."""
     row = np.empty(3, np.int64)
     row[0], row[1], row[2] = key, action, next_key
+    start = len(row) - 3  # a literal 0 would make numba compile _insert a second time
     done, dropped = _insert(
-        states, state_table, edges, edge_table, sizes, max_states, row[:1], row[1:2], row[2:], row[:0], np.int64(0)
+        states, state_table, edges, edge_table, sizes, max_states, row[:1], row[1:2], row[2:], row[:0], start
     )
     target = state_table[_state_slot(states, state_table, next_key)]
     if not done or dropped:
         return -1, target, done - 1
     source = state_table[_state_slot(states, state_table, key)]
     index = edge_table[_edge_slot(edges, edge_table, source, action, target)]
-    return index, target, np.int64(edges[index].count)
+    return index, target, np.int64(edges[index].count)  # type: ignore[return-value]
