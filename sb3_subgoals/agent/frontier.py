@@ -28,11 +28,13 @@ class Frontier:
         self.model = model
         self._size = (-1, -1)
         self._costs = np.zeros(0)
-        self._debt = 0
+        self._debt, self._floor = 0, 0.0
 
     def plan(self, state: int, quota: int, reach: int) -> Plan | None:
         """A walk of under ``reach`` steps to an action with fewer than ``quota`` tries, and then that action."""
-        steps, last, action, effort = self._search(state, quota, reach)
+        steps, last, action, effort, promise = self._search(state, quota, reach)
+        if effort > GLANCE or not self._debt:
+            self._floor = promise / 4
         spent = 0 if self._debt else effort
         self._debt = max(self._debt + spent - EFFORT_PER_STEP * (len(steps) + 1), 0)
         return None if last < 0 else Plan(dict([*steps.tolist(), (last, action)]), last, effort)
@@ -42,18 +44,18 @@ class Frontier:
         self._refresh()
         on_plan = list(plan.actions)
         self._wanted[on_plan] = True
-        steps, last, _, _ = self._search(state, 0, reach)
+        steps, last, *_ = self._search(state, 0, reach)
         self._wanted[on_plan] = False
         plan.actions.update(steps.tolist())
         return last >= 0
 
-    def _search(self, state: int, quota: int, reach: int) -> tuple[np.ndarray, int, int, int]:
+    def _search(self, state: int, quota: int, reach: int) -> tuple[np.ndarray, int, int, int, float]:
         self._refresh()
         model = self.model
         return _best_target(
             self._states, self._edges, model.ended, model.tries, model.losses, model.entries, model.phases,
             model.odds.by_entry, model.odds.by_phase, self._wanted, self._costs, self._links,
-            state, quota, reach, GLANCE if self._debt else SURVEY,
+            state, quota, reach, GLANCE if self._debt else SURVEY, self._floor,
         )  # fmt: skip
 
     def _refresh(self) -> None:
@@ -87,23 +89,24 @@ def _promise(by_entry: np.ndarray, by_phase: np.ndarray, entry: int, phase: int,
 def _best_target(
     states: np.ndarray, edges: np.ndarray, ended: np.ndarray, tries: np.ndarray, losses: np.ndarray,
     entries: np.ndarray, phases: np.ndarray, by_entry: np.ndarray, by_phase: np.ndarray, wanted: np.ndarray,
-    costs: np.ndarray, links: np.ndarray, start: int, quota: int, reach: int, enough: int,
-) -> tuple[np.ndarray, int, int, int]:  # fmt: skip
+    costs: np.ndarray, links: np.ndarray, start: int, quota: int, reach: int, enough: int, floor: float,
+) -> tuple[np.ndarray, int, int, int, float]:  # fmt: skip
     """Dijkstra's search for the best promise per step, or for the nearest ``wanted`` state.
 
     ``costs`` is all infinite before and after. The columns of ``links`` are a state's edge in, its depth, and a list
     of the states touched.
 
-    :return: The walk as rows of (state, action), its last state or -1, the action to try there, and the effort.
+    :param enough: The effort at which to settle for a candidate, unless it promises less than ``floor``.
+    :return: The walk as rows of (state, action), its last state or -1, the action there, the effort and the promise.
     """
-    best, last, last_action, effort, n_touched = 0.0, -1, -1, 0, 1
+    best, chosen, last, last_action, effort, n_touched = 0.0, 0.0, -1, -1, 0, 1
     costs[start], links[start, 1], links[0, 2] = 0.0, 0, start
     queue = [(0.0, start)]
     while queue:
         cost, state = heapq.heappop(queue)
         if cost > costs[state]:
             continue
-        if best * (cost + 1) >= 1 or (last >= 0 and effort >= enough):
+        if best * (cost + 1) >= 1 or (last >= 0 and effort >= (enough if chosen >= floor else SURVEY)):
             break
         effort += 1
         if wanted[state]:
@@ -116,7 +119,7 @@ def _best_target(
                 else:
                     promise = _promise(by_entry, by_phase, entries[state], phases[state], action)
                 if promise / (cost + 1) > best:
-                    best, last, last_action = promise / (cost + 1), state, action
+                    best, chosen, last, last_action = promise / (cost + 1), promise, state, action
         index = states[state].first_out if links[state, 1] + 1 < reach else -1
         while index >= 0:
             edge = edges[index]
@@ -138,4 +141,4 @@ def _best_target(
         edge = edges[links[state, 0]]
         state = edge.source
         steps[row, 0], steps[row, 1] = state, edge.action
-    return steps, last, last_action, effort
+    return steps, last, last_action, effort, chosen

@@ -19,6 +19,7 @@ EXPLORATIONS = ("frontier", "heterogeneity")
 RESET = -1
 NO_HORIZON = 2**40
 
+SLIGHT_BLUR = 0.1  # under this, an env counts as deterministic even before a replay has tested it
 TOO_BLURRED = 0.25  # beyond this, plans on the graph fail too often, and replay takes over if the env allows
 BACKUPS_PER_STEP = 100
 FAILURES = 3
@@ -52,7 +53,8 @@ class Learner:
     def trusts_replay(self) -> bool:
         """Whether the best trail is a safer guide than the graph."""
         archive = self.archive
-        return archive.usable and archive.replays > 0 and len(archive.best) > 1 and not self.model.is_exact
+        likely = archive.replays > 0 or self.model.blur < SLIGHT_BLUR
+        return archive.usable and likely and len(archive.best) > 1 and not self.model.is_exact
 
     def begin(self, key: int, sight: int) -> Trip:
         """Start an episode."""

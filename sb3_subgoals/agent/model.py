@@ -180,6 +180,8 @@ class WorldModel:
             self.forks += is_new_outcome
         else:
             phase = self.odds.count(phase, self.entries.item(state), action, found)
+            if not found and self.phases.item(target) < phase:
+                self.odds.set_back()
         if found:
             self.entries[target], self.phases[target] = action, phase
 

@@ -23,6 +23,10 @@ class Odds:
         self.delay = 0
         self._last = (0, 0)
 
+    def set_back(self) -> None:
+        """The last first try led back to an earlier phase, as dropping the key would."""
+        self.by_phase[*self._last, 2] += LONGEST_DELAY
+
     def count(self, phase: int, entry: int, action: int, found: bool) -> int:
         """Note a first try. Returns the phase of the state that it ``found``."""
         if self.delay:
