@@ -34,7 +34,7 @@ def random_coverage(seed):
 
 
 env = without_reward(FOUR_ROOMS, 100)
-agent = SubgoalAgent(env, seed=0).learn(1000)
+agent = SubgoalAgent(env, seed=0).learn(2000)
 plot_subgoal_values(agent, env.unwrapped.cells).savefig(OUT / "agent-values.png", dpi=70)
 
 curves = {
@@ -46,7 +46,7 @@ plot_coverage(curves).savefig(OUT / "agent-coverage.png", dpi=90)
 
 env = without_reward(generate_rooms(15, 15, seed=0), 5000)
 agent = SubgoalAgent(env, seed=0).learn(100_000)
-plot_hierarchy(agent, env.unwrapped.cells).savefig(OUT / "agent-hierarchy.png", dpi=80)
+plot_hierarchy(agent, env.unwrapped.cells).savefig(OUT / "agent-hierarchy.png", dpi=70)
 start, goal = agent.memory.keys[[0, -1]]
 print(f"{len(agent.memory):,} states in {agent.hierarchy.depth} levels of subgoals")
 print(f"The route to the last state found has {len(agent.route(start, goal))} steps. See {OUT}/agent-*.png")

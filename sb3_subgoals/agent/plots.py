@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MAX_PANELS = 6
+MAX_LINKS_DRAWN = 10  # for each subgoal; more would hide the map
 
 
 def plot_subgoal_values(agent: SubgoalAgent, cells: np.ndarray) -> "Figure":
@@ -43,7 +44,7 @@ def plot_coverage(curves: Mapping[str, np.ndarray]) -> "Figure":
 
 
 def plot_hierarchy(agent: SubgoalAgent, cells: np.ndarray) -> "Figure":
-    """Each level's subgoals and abstract memory on a grid world's ``cells``."""
+    """Each level's subgoals on a grid world's ``cells``, with its abstract memory if that is sparse."""
     hierarchy, keys = agent.hierarchy, agent.memory.keys
     if not hierarchy.depth:
         raise ValueError("The agent has no subgoals yet. Let it learn for longer.")
@@ -55,7 +56,8 @@ def plot_hierarchy(agent: SubgoalAgent, cells: np.ndarray) -> "Figure":
         # A NaN lifts the pen, so that all links are one line.
         xs, ys = (np.vstack([along[ends], np.full(ends.shape[1], np.nan)]).T.ravel() for along in (columns, rows))
         axes.imshow(cells == WALL, cmap="Greys", vmin=0, vmax=3)
-        axes.plot(xs, ys, color="#1f77b4", linewidth=0.4, alpha=0.6)
+        if len(links.costs) <= MAX_LINKS_DRAWN * len(subgoals):
+            axes.plot(xs, ys, color="#1f77b4", linewidth=0.4, alpha=0.6)
         axes.scatter(columns[subgoals], rows[subgoals], s=8 * level, color="#ff2d55", zorder=3)
         axes.set_title(f"level {level}: {len(subgoals):,} subgoals")
         axes.set_axis_off()
