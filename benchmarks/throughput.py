@@ -2,6 +2,7 @@
 
 Two runs of PPO soon differ in their episodes, and so in their speed, by more than the plugin costs. So this times one
 run and charges the plugin for all the time spent in its wrapper and its callback, less the envs inside the wrapper.
+It needs a core to itself, since it uses the wall clock: the CPU clock is too slow to read at every step.
 """
 
 import argparse
@@ -27,9 +28,9 @@ class Stopwatch:
 
     def timed(self, method):
         def call(*arguments):
-            started = time.process_time()
+            started = time.perf_counter()
             result = method(*arguments)
-            self.seconds += time.process_time() - started
+            self.seconds += time.perf_counter() - started
             return result
 
         return call
@@ -63,7 +64,7 @@ def share_kept(build, steps, **options):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--minigrid-steps", type=int, default=40_960)
-    parser.add_argument("--atari-steps", type=int, default=8192)
+    parser.add_argument("--atari-steps", type=int, default=6144)
     arguments = parser.parse_args()
     torch.set_num_threads(1)
     share_kept(minigrid, 8192)  # loads the compiled kernels

@@ -63,7 +63,7 @@ class Shaper:
         self.episodes = [Episode() for _ in range(n_envs)]
         self.recent_returns: deque[tuple[float, float]] = deque(maxlen=100)
         self.last_step = Step(0, [], [], [], [], [])
-        self.price = 1.0
+        self.price, self._price_is_stale = 1.0, True
         self.rebuilds = 0
         self.steps_since_rebuild = 0
         self._code_actions = ActionCoder(action_space)
@@ -97,6 +97,7 @@ class Shaper:
         """Note that one env's game is over."""
         episode = self.episodes[row]
         self.rewards.finish_episode(episode.succeeded)
+        self._price_is_stale = True
         self.recent_returns.append((episode.task_return, episode.bonus_return))
 
     def step(
@@ -114,8 +115,9 @@ class Shaper:
         achieved = self.rewards.observe_all(rewards, terminated)
         sources = [episode.key for episode in self.episodes]
         self.last_step = Step(self.last_step.number + 1, sources, arrivals, rewards, achieved, terminated)
-        price = self.price = 1.0 if self.options.scheme == "paper" else self.rewards.scale * self.rewards.strength
-        log, changes = self.discovery.log, self.discovery.changes
+        if (self._price_is_stale or any(rewards)) and self.options.scheme != "paper":
+            self.price, self._price_is_stale = self.rewards.scale * self.rewards.strength, False
+        price, log, changes = self.price, self.discovery.log, self.discovery.changes
         shaped = []
         rows = zip(self.episodes, self._code_actions(actions), arrivals, rewards, achieved, infos, strict=True)
         for episode, action, key, reward, did_achieve, info in rows:
@@ -142,6 +144,7 @@ class Shaper:
         """Bring the scores and subgoals up to date."""
         self.discovery.rebuild()
         self.rebuilds += 1
+        self._price_is_stale = True
         self.steps_since_rebuild = 0
 
     def _bonuses(self, episode: Episode, key: int, price: float) -> tuple[float, float, float]:

@@ -40,7 +40,8 @@ class ActionCoder:
 
     def __call__(self, actions: Any) -> list[int]:
         if self._discrete:
-            return np.asarray(actions, np.int64).ravel().tolist()
+            plain = type(actions) is np.ndarray and actions.ndim == 1 and actions.dtype.kind == "i"
+            return (actions if plain else np.asarray(actions, np.int64).ravel()).tolist()
         if not self.lists_all:
             return [0] * len(actions)
         digits = (np.asarray(actions).reshape(-1, len(self._sizes)) - self._start) // self._width

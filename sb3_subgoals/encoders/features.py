@@ -27,7 +27,7 @@ class Features(ABC):
 
     @abstractmethod
     def __call__(self, batch: Any) -> np.ndarray:
-        """A C-contiguous array of shape (rows, columns)."""
+        """An array of shape (rows, columns)."""
 
 
 class Symbols(Features):
@@ -59,6 +59,8 @@ class Numbers(Features):
             self.grid = np.array([low, cells / (high - low)])
 
     def __call__(self, batch: Any) -> np.ndarray:
+        if type(batch) is np.ndarray and batch.dtype is self._dtype and batch.shape[1:] == (self.columns,):
+            return batch  # the usual case, at every step
         values = np.asarray(batch)
         if values.dtype is not self.space.dtype:
             values = cast(values, self.space)

@@ -64,7 +64,7 @@ class VecSubgoalReward(ShaperAccess, VecEnvWrapper):
     def step_wait(self) -> VecEnvStepReturn:
         try:
             observations, raw_rewards, dones, infos = self.venv.step_wait()
-            task_rewards = rewards = np.asarray(raw_rewards, float).tolist()
+            task_rewards = rewards = list(map(float, raw_rewards.tolist()))
             if self.shaper.options.evaluation:
                 report_no_bonus(task_rewards, infos)
             else:
