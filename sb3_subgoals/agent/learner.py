@@ -43,11 +43,18 @@ class Learner:
 
     def meet_env(self) -> None:
         """Forget what may not hold for another env with the same states: its start, time limit and trails."""
-        self.archive = Archive()
+        self.archive, self._inherited = Archive(), False
         self.horizon = NO_HORIZON
         self.start_key: int | None = None
         self._starts_vary, self._barren_streak = False, 0
         self._barren: dict[int, int] = {}  # starts with no untried action in reach, and the edges known then
+
+    def change_env(self) -> None:
+        """``meet_env``, but trails that are the policy are kept until one fails in the new env."""
+        trails = self.archive if self.trusts_replay else None
+        self.meet_env()
+        if trails is not None:
+            self.archive, self._inherited = trails, True
 
     @property
     def trusts_replay(self) -> bool:
@@ -98,6 +105,8 @@ class Learner:
                 return
             trip.replaying = []
             self.archive.give_up()
+            if self._inherited:  # that shows another env, not a random one
+                self.meet_env()
         known = model.n_states
         state = model.record(trip.key, trip.state, action, key, reward, terminated)
         if state >= 0:

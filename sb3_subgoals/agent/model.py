@@ -41,6 +41,7 @@ class WorldModel:
         self._pending: list[tuple[int, float, bool]] = []
         self._solved = False
         self._hierarchy: Hierarchy | None = None
+        self._n_goals = 0  # in the hierarchy
         self._make_room()
 
     @property
@@ -82,7 +83,8 @@ class WorldModel:
 
     def hierarchy(self) -> Hierarchy:
         """The hierarchy over all that is known, with the rewarded states at its top. It is rebuilt when stale."""
-        if self._hierarchy is None or self._hierarchy.n_edges != self.n_edges:
+        if self._hierarchy is None or (self._hierarchy.n_edges, self._n_goals) != (self.n_edges, len(self.goals)):
+            self._n_goals = len(self.goals)
             self._hierarchy = Hierarchy(self.memory, goals=list(self.goals), blocked=self.ended[: self.n_edges])
         return self._hierarchy
 

@@ -9,6 +9,26 @@ from sb3_subgoals.agent.learner import RESET, Learner
 from sb3_subgoals.agent.trip import Trip
 
 
+class ResetCounter:
+    """Stands in for an env's ``reset``."""
+
+    def __init__(self, reset: Any) -> None:
+        self.reset, self.count = reset, 0
+
+    def __call__(self, **kwargs: Any) -> Any:
+        self.count += 1
+        return self.reset(**kwargs)
+
+
+def _reset_counters(feed: Feed) -> list[ResetCounter]:
+    """One for each env in this process."""
+    envs: Any = getattr(feed.venv.unwrapped, "envs", ()) if isinstance(feed, VecFeed) else [feed.env]
+    for env in envs:
+        if not isinstance(env.unwrapped.reset, ResetCounter):
+            env.unwrapped.reset = ResetCounter(env.unwrapped.reset)
+    return [env.unwrapped.reset for env in envs]
+
+
 class Rollout:
     """``recent`` holds the return and length of the last episodes that ran to their end."""
 
@@ -17,6 +37,7 @@ class Rollout:
         self.trips: list[Trip] = []
         self.recent: deque[tuple[float, int]] = deque(maxlen=100)
         self._seed = seed
+        self._counters, self._resets = _reset_counters(feed), 0
 
     def step(self, learner: Learner, early_resets: bool) -> tuple[list[Any], Step, bool]:
         """Take one step in every env.
@@ -25,6 +46,8 @@ class Rollout:
         """
         feed, senses = self.feed, self.senses
         may_reset = early_resets and feed.may_reset
+        if self._resets != sum(counter.count for counter in self._counters):
+            self.trips = []  # someone else, such as an evaluation, has used the env since
         if not self.trips:
             self._reset(learner)
         choices = [learner.act(trip, may_reset) for trip in self.trips]
@@ -49,7 +72,7 @@ class Rollout:
                 self.recent.append((trip.score, trip.steps))
                 learner.finish(trip, terminated=terminated, truncated=truncated)
                 trips[row : row + 1] = [learner.begin(keys[row], sights[row])] if feed.resets_itself else []
-        self.trips = trips
+        self.trips, self._resets = trips, sum(counter.count for counter in self._counters)
         return actions, step, senses.encoder.adapt(step.batch)
 
     def _reset(self, learner: Learner) -> None:

@@ -223,10 +223,8 @@ class SubgoalAgent:
 
     def set_env(self, env: GymEnv | str, force_reset: bool = True) -> None:
         """Go on in an env with the same states and moves. Its rewards, starts and time limit may differ."""
-        had_env = self._rollout is not None
         self._attach(make_feed(env), self._next_seed())
-        if had_env:
-            self.learner.meet_env()
+        self.learner.change_env()
 
     def check_spaces(self, observation_space: gym.Space, action_space: gym.Space) -> None:
         """Refuse spaces other than the agent's."""

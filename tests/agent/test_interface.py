@@ -137,3 +137,45 @@ def test_the_plots_show_the_agents_subgoals(agent):
     columns, rows = plot_hierarchy(agent, cells).axes[0].collections[0].get_offsets().T
     assert set(rows * 16 + columns) == DOORS | {238}
     assert plot_coverage({"a": np.array([[1, 2], [3, 6]])}).axes[0].lines[0].get_ydata().tolist() == [2, 4]
+
+
+def test_evaluating_on_the_training_env_adds_no_false_edge():
+    env = Monitor(gym.make(FOUR_ROOMS))
+    learner = SubgoalAgent(env, seed=0)
+    for _ in range(4):
+        learner.learn(450, reset_num_timesteps=False, callback=EvalCallback(env, eval_freq=200, n_eval_episodes=1))
+        evaluate_policy(learner, env, 1)
+    assert {abs(one - other) for one, other in arcs_of(learner.memory)} == {0, 1, 16}
+
+
+class Lock(gym.Env):
+    """Opens for one code. The observation hides half of the progress, so only a replay gets there."""
+
+    observation_space, action_space = gym.spaces.Discrete(4), gym.spaces.Discrete(2)
+
+    def __init__(self, code=(0, 1, 1, 0, 1, 0)):
+        self.code = code
+
+    def reset(self, *, seed=None, options=None):
+        self.place = self.time = 0
+        return 0, {}
+
+    def step(self, action):
+        self.place, self.time = (self.place + 1) * int(action == self.code[self.place]), self.time + 1
+        return self.place // 2, float(self.place == 6), self.place == 6, self.time >= 12, {}
+
+
+def test_set_env_keeps_a_replayed_policy_until_it_fails():
+    learner = SubgoalAgent(Lock(), seed=0).learn(3000)
+    learner.set_env(Lock())
+    assert evaluate_policy(learner, Monitor(Lock()), 1)[0] == 1
+    other = (1, 0, 0, 1, 0, 1)
+    learner.set_env(Lock(other))
+    assert evaluate_policy(learner.learn(3000), Monitor(Lock(other)), 1)[0] == 1
+
+
+def test_a_known_state_that_starts_to_pay_becomes_a_subgoal():
+    learner = SubgoalAgent(gym.make(FOUR_ROOMS, goal_reward=0), seed=0).learn(2000)
+    assert 238 not in learner.subgoals
+    learner.set_env(gym.make(FOUR_ROOMS))
+    assert 238 in learner.learn(3000).subgoals
