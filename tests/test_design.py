@@ -10,7 +10,8 @@ PACKAGE = Path(__file__).parent.parent / "sb3_subgoals"
 # A part may import only from the layers before its own.
 LAYERS = [
     {"checks", "extras", "jit", "saving", "rewards"},
-    {"graph", "encoders", "planning"},
+    {"graph", "encoders"},
+    {"planning"},
     {"envs"},
     {"options", "values"},
     {"discovery"},

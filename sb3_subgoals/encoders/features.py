@@ -87,8 +87,7 @@ class Image(Features):
         self.grid = np.tile([[low], [GREY_LEVELS / (high - low)]], IMAGE_BLOCKS**2 * self.colours)
 
     def __call__(self, batch: Any) -> np.ndarray:
-        frames = self.frames(batch)
-        return _block_means(np.ascontiguousarray(frames).reshape(*frames.shape[:2], -1), self.colours)
+        return _shrink(np.ascontiguousarray(self.frames(batch)))
 
     def frames(self, batch: Any) -> np.ndarray:
         """The newest frames, with shape (rows, height, width, colours)."""
@@ -134,26 +133,32 @@ def is_picture(space: spaces.Space) -> bool:
 
 
 @kernel
-def _block_means(frames: np.ndarray, colours: int) -> np.ndarray:
-    """``frames`` has shape (rows, height, width * colours)."""
-    height, width = frames.shape[1], frames.shape[2] // colours
-    means = np.zeros((len(frames), IMAGE_BLOCKS, IMAGE_BLOCKS, colours))
-    band = np.empty(frames.shape[2], np.float32)
+def block_means(image: np.ndarray, means: np.ndarray) -> None:
+    """Shrink an image to the shape of ``means``. Both are (height, width, channels), with the same channels."""
+    (height, width, channels), (rows, columns, _) = image.shape, means.shape
+    sums = np.empty(width * channels, dtype=np.float32)
+    lines = image.reshape(height, width * channels)
+    for row in range(rows):
+        top, bottom = row * height // rows, (row + 1) * height // rows
+        sums[:] = 0
+        for line in range(top, bottom):  # whole lines first, which vectorises
+            for index in range(len(sums)):
+                sums[index] += lines[line, index]
+        for column in range(columns):
+            left, right = column * width // columns, (column + 1) * width // columns
+            for channel in range(channels):
+                total = 0.0
+                for x in range(left, right):
+                    total += sums[x * channels + channel]
+                means[row, column, channel] = total / ((bottom - top) * (right - left))
+
+
+@kernel
+def _shrink(frames: np.ndarray) -> np.ndarray:
+    means = np.empty((len(frames), IMAGE_BLOCKS, IMAGE_BLOCKS, frames.shape[3]))
     for row in range(len(frames)):
-        for down in range(IMAGE_BLOCKS):
-            top, bottom = down * height // IMAGE_BLOCKS, (down + 1) * height // IMAGE_BLOCKS
-            band.fill(0)
-            for y in range(top, bottom):
-                for x in range(len(band)):
-                    band[x] += frames[row, y, x]
-            for across in range(IMAGE_BLOCKS):
-                left, right = across * width // IMAGE_BLOCKS, (across + 1) * width // IMAGE_BLOCKS
-                for colour in range(colours):
-                    total = 0.0
-                    for x in range(left, right):
-                        total += band[x * colours + colour]
-                    means[row, down, across, colour] = total / ((bottom - top) * (right - left))
-    return means.reshape(len(frames), IMAGE_BLOCKS**2 * colours)
+        block_means(frames[row], means[row])
+    return means.reshape(len(frames), IMAGE_BLOCKS**2 * frames.shape[3])
 
 
 @kernel

@@ -7,34 +7,13 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from sb3_subgoals.planning.compiling import kernel
+from sb3_subgoals.encoders.features import block_means
 
 MAX_SIZE = 1024
 IMAGE_BLOCKS = 16
 IMAGE_LEVELS = 12
 
 Writer = Callable[[Any, np.ndarray], None]
-
-
-@kernel
-def block_means(image: np.ndarray, means: np.ndarray) -> None:
-    """Shrink an image to the shape of ``means``. Both are (height, width, channels), with the same channels."""
-    (height, width, channels), (rows, columns, _) = image.shape, means.shape
-    sums = np.empty(width * channels, dtype=np.float32)
-    lines = image.reshape(height, width * channels)
-    for row in range(rows):
-        top, bottom = row * height // rows, (row + 1) * height // rows
-        sums[:] = 0
-        for line in range(top, bottom):  # whole lines first, which vectorises
-            for index in range(len(sums)):
-                sums[index] += lines[line, index]
-        for column in range(columns):
-            left, right = column * width // columns, (column + 1) * width // columns
-            for channel in range(channels):
-                total = 0.0
-                for x in range(left, right):
-                    total += sums[x * channels + channel]
-                means[row, column, channel] = total / ((bottom - top) * (right - left))
 
 
 def derive_behaviour(space: spaces.Space) -> tuple[int, Writer]:
