@@ -3,7 +3,7 @@
 import numpy as np
 
 from benchmarks.learning.run import WINDOW
-from benchmarks.learning.tasks import TASKS
+from benchmarks.learning.tasks import N_ENVS, TASKS
 from sb3_subgoals.plots import new_figure
 
 
@@ -65,7 +65,9 @@ def curve(run, grid, column):
     """The mean over the last 100 episodes. A run that stopped once solved keeps its last value."""
     episodes = np.array(run["episodes"], float)
     totals = np.r_[0, episodes[:, column].cumsum()]
-    ends = np.maximum(np.searchsorted(episodes[:, 0], grid, side="right"), 1)
+    ends = np.maximum(
+        np.searchsorted(episodes[:, 0], grid, side="right"), N_ENVS
+    )  # the first to end are the lucky ones
     starts = np.maximum(ends - WINDOW, 0)
     return (totals[ends] - totals[starts]) / (ends - starts)
 
