@@ -20,10 +20,11 @@ from sb3_subgoals.planning.models import LIVE, N_SLOTS, ModelSimulator, runtime
 gym.register_envs(ale_py)
 SEARCHES = ("mcts", "s-mcts", "qd-s-mcts", "archive")
 START_UP = """
-import time, gymnasium as gym, sb3_subgoals
+import time, gymnasium as gym
+from sb3_subgoals import Planner
 started = time.process_time()
 env = gym.make("sb3_subgoals/PTSP-v0")
-sb3_subgoals.Planner(env).predict(env.reset()[0])
+Planner(env).predict(env.reset()[0])
 print(f"{time.process_time() - started:.2f}")
 """
 
