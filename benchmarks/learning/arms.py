@@ -77,6 +77,7 @@ ABLATIONS = {
     "no-visit-bonus": plugin(visit_bonus=0),
     "no-heterogeneity": plugin(exploration_bonus=0),
     "no-subgoals": plugin(k=0),
+    "no-bonuses": plugin(visit_bonus=0, exploration_bonus=0, k=0),
     "no-shortening": plugin(partial(Taught, Unshortened)),
     "no-deep-routes": plugin(partial(Taught, RewardsOnly)),
     "extra-steps-only": more_epochs,

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 import gymnasium as gym
-from stable_baselines3 import DQN, PPO, SAC
+from stable_baselines3 import DQN, PPO
 
 from sb3_subgoals.envs.minigrid import make_minigrid
 
@@ -52,10 +52,7 @@ def make_learner(name, env, seed, total_timesteps):
         return PPO(
             "MlpPolicy", env, n_steps=128, batch_size=256, n_epochs=4, learning_rate=1e-3, ent_coef=0.01, seed=seed
         )
-    if name == "dqn":
-        return DQN(
-            "MlpPolicy", env, learning_rate=1e-3, buffer_size=100_000, learning_starts=1000, batch_size=128,
-            train_freq=1, n_steps=3, target_update_interval=1000, exploration_fraction=10_000 / total_timesteps,
-            seed=seed,
-        )  # fmt: skip
-    return SAC("MlpPolicy", env, seed=seed)
+    return DQN(
+        "MlpPolicy", env, learning_rate=1e-3, buffer_size=100_000, learning_starts=1000, batch_size=128, train_freq=1,
+        n_steps=3, target_update_interval=1000, exploration_fraction=10_000 / total_timesteps, seed=seed,
+    )  # fmt: skip

@@ -82,9 +82,16 @@ class Experience:
                 if over or self.count + row - start >= self.capacity:
                     self._starts[row] = self.count + row, over
                     if start < self.count and self._shaper.price and not self.dense:
-                        walks.append(self._walk(np.arange(start, self.count, self._n_envs) % self.capacity, from_start))
+                        walks.append(self._walk(start, from_start))
             self._next_cut = min(start - row for row, (start, _) in enumerate(self._starts)) + self.capacity
         return walks
+
+    def ongoing_walks(self, least_steps: int) -> list[Walk]:
+        """The walks under way that are longer than ``least_steps``."""
+        if self.dense or not self._shaper.price:
+            return []
+        starts = [pair for pair in self._starts if self.count - pair[0] > least_steps * self._n_envs]
+        return [self._walk(start, from_start)._replace(ongoing=True) for start, from_start in starts]
 
     def catch_up(self) -> None:
         """Call at the start of a later ``learn``. If that has reset the envs, the walks under way are dropped."""
@@ -134,8 +141,9 @@ class Experience:
         for name in "source", "target", "reward", "achieved", "terminated":
             self.steps[name][slots] = [value or 0 for step in steps for value in getattr(step, name)]
 
-    def _walk(self, slots: np.ndarray, from_start: bool) -> Walk:
+    def _walk(self, start: int, from_start: bool) -> Walk:
         self._flush()
+        slots = np.arange(start, self.count, self._n_envs) % self.capacity
         steps = self.steps[slots]
         setbacks = (self.usual.is_setback(self.surprises(slots)) | steps["terminated"]) & ~steps["achieved"]
         keys = np.concatenate([steps["source"][:1], steps["target"]])

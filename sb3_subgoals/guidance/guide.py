@@ -12,7 +12,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from sb3_subgoals.guidance.book import Book, Columns
 from sb3_subgoals.guidance.experience import Experience
 from sb3_subgoals.guidance.forecast import Forecast
-from sb3_subgoals.guidance.imitation import RUN_LENGTH, Imitator
+from sb3_subgoals.guidance.imitation import RUN_LENGTH, Imitator, q_temperature
 from sb3_subgoals.guidance.lessons import Teacher, Walk
 from sb3_subgoals.saving import SavedGroups
 from sb3_subgoals.shaping import Shaper
@@ -35,10 +35,22 @@ OFF_ROUTE = 0.25
 # Extra weight for a step that arrives at a subgoal, and at a state whose heterogeneity is still changing.
 SUBGOAL_EMPHASIS, CHANGE_EMPHASIS = 2, 1
 
-# Updates per 1,024 timesteps, and their batch size. An update on pixels costs far more beside the learner's own work.
-PACE, PIXEL_PACE = (14, 256), (6, 64)
-PIXEL_SIZE = 4096
-PRACTICE_FREQ = 128
+# Long episodes end too seldom to explore by. So walks under way are studied too, once in this many steps of an env.
+STUDY_FREQ = 512
+FORECAST_FREQ = 128
+
+
+class Pace(NamedTuple):
+    updates: int  # per 1,024 timesteps
+    batch_size: int
+    pause: int  # the least timesteps between bursts
+
+
+PACE = Pace(14, 256, 128)
+# An update on pixels costs far more beside the learner's own work.
+PIXEL_PACE, PIXEL_SIZE = Pace(6, 64, 128), 4096
+# A Q-learner's own updates keep undoing the lessons. Routes hold best in bursts, and expected values in a trickle.
+Q_ROUTE_PACE, Q_FORECAST_PACE = Pace(28, 256, 256), Pace(64, 64, 16)
 
 
 class Source(NamedTuple):
@@ -66,9 +78,8 @@ class Guide:
         self.expected = Book(max(rows // 2, 1), 1)
         self.updates = 0
         self._forecast, self._imitator = Forecast(self.experience), Imitator(model)
-        self._pace = PIXEL_PACE if self.experience.row_size >= PIXEL_SIZE else PACE
         self._rng = np.random.default_rng(model.seed)
-        self._practised_at = self._news_at = self._edges = 0
+        self._practised_at = self._forecast_at = self._news_at = self._edges = 0
         self._paid = False
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -86,6 +97,18 @@ class Guide:
         """From 1 with no rewarded lesson to 0 with a full book."""
         return max(1 - self.rewarded.lessons / REWARDED_LESSONS, 0)
 
+    @property
+    def _uses_forecast(self) -> bool:
+        return not self.teacher.routes_repeat and self.experience.actions_are_listed
+
+    @property
+    def _pace(self) -> Pace:
+        if self.experience.row_size >= PIXEL_SIZE:
+            return PIXEL_PACE
+        if self._imitator.is_greedy:
+            return Q_FORECAST_PACE if self._uses_forecast else Q_ROUTE_PACE
+        return PACE
+
     def record(self, actions: np.ndarray, dones: np.ndarray, observations: Any) -> None:
         """The arguments are those of ``Experience.record``."""
         if self._shaper.rewards.gains and not self._paid:
@@ -93,17 +116,21 @@ class Guide:
             if self.rewarded.lessons:  # they led to ends that only seemed to be the goal
                 self.rewarded.clear()
                 self._forecast = Forecast(self.experience)
-        if not self._shaper.rewards.help_is_over:
-            for walk in self.experience.record(actions, dones, observations):
-                self._study(walk)
+        if self._shaper.rewards.help_is_over:
+            return
+        walks = self.experience.record(actions, dones, observations)
+        if self.experience.count % (STUDY_FREQ * len(dones)) == 0 and self.rewarded.lessons < ENOUGH:
+            walks += self.experience.ongoing_walks(STUDY_FREQ // 2)
+        for walk in walks:
+            self._study(walk)
 
     def practise(self) -> None:
         """Take the gradient steps that the timesteps since the last call have earned."""
         elapsed = self.experience.count - self._practised_at
-        if elapsed < PRACTICE_FREQ:
+        rate, batch_size, pause = self._pace
+        if elapsed < pause:
             return
         self._practised_at = self.experience.count
-        rate, batch_size = self._pace
         n_updates = int(rate * elapsed / 1024 * self._shaper.rewards.strength + self._rng.random())
         unit = RUN_LENGTH if self._imitator.recurrent else 1
         draws, manners = [], []
@@ -117,11 +144,12 @@ class Guide:
 
         model, names = self.model, self.experience.columns
         smoothing, focus = torch.tensor(manners, device=model.device).T[..., None]
+        temperature = q_temperature(self._shaper.rewards.scale, self.experience.usual.base, getattr(model, "gamma", 0))
         model.policy.set_training_mode(True)
         for update in range(n_updates):
             batch = {name: np.concatenate([columns[name][rows[update]] for columns, rows in draws]) for name in names}
             actions = torch.as_tensor(batch.pop("action"), device=model.device)
-            arguments = self.experience.as_input(batch), actions, smoothing, focus, self._shaper.rewards.scale
+            arguments = self.experience.as_input(batch), actions, smoothing, focus, temperature
             self._imitator.optimiser.step(partial(self._imitator.loss, *arguments), measure=update == 0)
         model.policy.set_training_mode(False)
         self.updates += n_updates
@@ -168,12 +196,14 @@ class Guide:
         curiosity = max(1 - max(self.rewarded.lessons, rewards.successes) / ENOUGH, 0)
         curiosity *= self.experience.count - self._news_at <= PATIENCE
 
-        if not self.teacher.routes_repeat and self.experience.actions_are_listed:
+        if self._uses_forecast:
             if not (curiosity or rewards.successes):
                 return []
-            slots = self._forecast.best_recent_steps(memory, rewards, curiosity)
-            self.expected.add(self._rows(slots), np.ones(len(slots)))
-            return [Source(self.expected, float(len(slots) > 0), LEAST_SMOOTHING)]
+            if self.experience.count - self._forecast_at >= FORECAST_FREQ:
+                self._forecast_at = self.experience.count
+                slots = self._forecast.best_recent_steps(memory, rewards, curiosity)
+                self.expected.add(self._rows(slots), np.ones(len(slots)))
+            return [Source(self.expected, float(self.expected.weights.any()), LEAST_SMOOTHING)]
         exploring = EXPLORING_WEIGHT * curiosity * (self.exploring.lessons > 0)
         total = max(exploring + self.rewarded.lessons, 1e-9)
         smoothing = max(REWARDED_SMOOTHING * self._doubt, LEAST_SMOOTHING)

@@ -10,8 +10,6 @@ from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 
 from sb3_subgoals.guidance.optimiser import CentredAdam
 
-# A gap between Q-values of this share of a typical reward counts as one nat.
-Q_TEMPERATURE = 0.02
 # A recurrent policy sees runs of this many consecutive steps.
 RUN_LENGTH = 16
 
@@ -24,6 +22,7 @@ class Imitator:
         self._policy: Any = model.policy
         self.recurrent = hasattr(self._policy, "lstm_actor")
         self._values = getattr(self._policy, "q_net", None) or getattr(self._policy, "quantile_net", None)
+        self.is_greedy = self._values is not None
         network: Any = self._policy if isinstance(model, OnPolicyAlgorithm) else self._values or self._policy.actor
         self.optimiser = CentredAdam(network)
 
@@ -33,11 +32,12 @@ class Imitator:
         actions: torch.Tensor,
         smoothing: torch.Tensor,
         focus: torch.Tensor,
-        reward_scale: float,
+        temperature: float,
     ) -> torch.Tensor:
         """How far the policy is from ``actions``, which are as the env received them.
 
         ``smoothing`` and ``focus`` are as in ``focal_cross_entropy``; continuous actions use neither.
+        ``temperature`` is the gap between Q-values that counts as one nat.
         """
         space = self._model.action_space
         if isinstance(space, spaces.Box):
@@ -47,7 +47,7 @@ class Imitator:
                 targets = (2 * (targets - low) / (high - low) - 1).float()
             return torch.nn.functional.mse_loss(self._mean_action(observations), targets)
         choices = actions.reshape(len(actions), -1).long().unbind(1)
-        parts = zip(self._log_probabilities(observations, reward_scale), choices, strict=True)
+        parts = zip(self._log_probabilities(observations, temperature), choices, strict=True)
         first, *others = (focal_cross_entropy(log_p, choice, smoothing, focus) for log_p, choice in parts)
         return sum(others, first)
 
@@ -56,12 +56,12 @@ class Imitator:
             return self._distribution(observations).mode()
         return self._policy._predict(observations, deterministic=True)
 
-    def _log_probabilities(self, observations: Any, reward_scale: float) -> list[torch.Tensor]:
+    def _log_probabilities(self, observations: Any, temperature: float) -> list[torch.Tensor]:
         """One (rows, choices) tensor for each part of the action."""
         if self._values is not None:
             values = self._values(observations)
             values = values.mean(dim=1) if values.ndim == 3 else values  # quantiles
-            return [torch.log_softmax(values / (Q_TEMPERATURE * reward_scale), dim=1)]
+            return [torch.log_softmax(values / temperature, dim=1)]
         wrapped = self._distribution(observations)
         parts = getattr(wrapped, "distributions", None) or wrapped.distribution
         if isinstance(parts, torch.distributions.Bernoulli):
@@ -75,6 +75,11 @@ class Imitator:
         lstm, device = self._policy.lstm_actor, self._policy.device
         blank = torch.zeros(lstm.num_layers, rows // RUN_LENGTH, lstm.hidden_size, device=device)
         return self._policy.get_distribution(observations, (blank, blank), torch.zeros(rows, device=device))[0]
+
+
+def q_temperature(reward_scale: float, step_cost: float, gamma: float) -> float:
+    """The gap between Q-values that imitation asks for: small beside a reward, yet above the noise of summed costs."""
+    return 0.002 * reward_scale + 0.02 * abs(step_cost) / max(1 - gamma, 0.005)
 
 
 def focal_cross_entropy(

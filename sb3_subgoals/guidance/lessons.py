@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sb3_subgoals.graph.memory import NeighbourMemory, grown
-from sb3_subgoals.graph.routes import best_steps, shorten_depths, shortest_route
+from sb3_subgoals.graph.routes import best_steps, expected_tries, shorten_depths, shortest_route
 
 # The weight of a step that leads no deeper.
 NO_DEEPER = 0.3
@@ -34,6 +34,7 @@ class Walk(NamedTuple):
     setbacks: np.ndarray  # for each step, whether it ended the episode in failure or cost more than usual
     rewarded: bool  # by its last step
     from_start: bool  # False if it carries on a walk that was too long to keep
+    ongoing: bool = False  # its steps will come again, in a longer walk
 
 
 class Lesson(NamedTuple):
@@ -67,7 +68,9 @@ class Teacher:
         keys, states = np.unique(walk.keys, return_inverse=True)
         depths = self._update_depths(memory, keys, states, walk.from_start)
         allowed = self._safe_steps(walk)
-        self._count_repeats(states, np.array(walk.actions))
+        actions = np.array(walk.actions)
+        if not walk.ongoing:
+            self._count_repeats(states, actions)
         last = len(allowed) - 1
         if walk.rewarded:
             # A reward belongs to a step: the state that it reached may look like any other.
@@ -76,7 +79,9 @@ class Teacher:
             reached = states[1:][allowed]
             target = reached[depths[reached].argmax()] if len(reached) else states[0]
 
-        best = best_steps(states, allowed, target)
+        # Where two places share a key, a step that seldom leads where it did here would pass for a short cut.
+        tries = expected_tries(memory, memory.edge_index(walk.keys[:-1], actions, walk.keys[1:]))
+        best = best_steps(states, np.where(allowed, tries, np.inf), target)
         steps = np.sort(best[best >= 0])
         if walk.rewarded and allowed[last]:
             steps = np.append(steps, last)
@@ -125,10 +130,11 @@ class Teacher:
         if self._hazards or not allowed.all():
             pairs = zip(walk.keys[:-1].tolist(), walk.actions, strict=True)
             for step, (pair, setback) in enumerate(zip(pairs, walk.setbacks.tolist(), strict=True)):
-                if setback and len(self._hazards) < MAX_HAZARDS:
+                if setback and not walk.ongoing and len(self._hazards) < MAX_HAZARDS:
                     self._hazards.setdefault(pair, [0, 0])
                 if counts := self._hazards.get(pair):
-                    counts[0] += setback
-                    counts[1] += 1
+                    if not walk.ongoing:
+                        counts[0] += setback
+                        counts[1] += 1
                     allowed[step] &= counts[0] <= MAX_RISK * counts[1]
         return allowed

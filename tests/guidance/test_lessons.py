@@ -10,11 +10,11 @@ from sb3_subgoals.guidance.lessons import Teacher, Walk
 from sb3_subgoals.guidance.optimiser import CentredAdam
 
 
-def teach(teacher, memory, keys, rewarded=False, failed=False, actions=None):
+def teach(teacher, memory, keys, rewarded=False, failed=False, actions=None, ongoing=False):
     actions = actions or keys[1:]
     memory.add(keys[:-1], actions, keys[1:])
     setbacks = np.arange(len(actions)) == len(actions) - failed
-    walk = Walk(np.arange(len(actions)), np.array(keys), actions, setbacks, rewarded, True)
+    walk = Walk(np.arange(len(actions)), np.array(keys), actions, setbacks, rewarded, True, ongoing)
     return dict(zip(*(array.tolist() for array in teacher.lesson(walk, memory, 0.25)), strict=True))
 
 
@@ -41,6 +41,20 @@ def test_a_gamble_that_once_failed_is_not_taught():
     teacher, memory = Teacher(), NeighbourMemory()
     assert set(teach(teacher, memory, [0, 1, 9], failed=True, actions=[0, 1])) == {0}
     assert set(teach(teacher, memory, [0, 1, 2, 3], rewarded=True, actions=[0, 1, 0])) == {2}
+
+
+def test_a_short_cut_that_seldom_works_loses_to_a_sure_way_round():
+    keys, actions = [0, 3, 0, 1, 3, 4], [0, 0, 1, 0, 1]
+    assert teach(Teacher(), NeighbourMemory(), keys, rewarded=True, actions=actions).keys() & {0, 2} == {0}
+    memory = NeighbourMemory()
+    memory.add([0], [0], [8], counts=[5])
+    assert teach(Teacher(), memory, keys, rewarded=True, actions=actions).keys() & {0, 2} == {2}
+
+
+def test_a_walk_under_way_is_not_counted_as_evidence():
+    teacher, untaught = Teacher(), Teacher().to_arrays()
+    assert teach(teacher, NeighbourMemory(), [0, 0, 0, 1, 9], failed=True, actions=[0, 0, 0, 1], ongoing=True)
+    assert all(np.array_equal(teacher.to_arrays()[name], untaught[name]) for name in ("repeats", "hazards"))
 
 
 @pytest.mark.parametrize("slip", [0, 0.7])
