@@ -4,15 +4,18 @@ from typing import Any
 
 import numpy as np
 
+from sb3_subgoals.planning.archive import is_wide
 from sb3_subgoals.planning.atlas import MAX_SITES
 from sb3_subgoals.planning.elites import DISCOUNT, advantage, ending_value
 from sb3_subgoals.planning.models import LIVE, RUNNING, TERMINATED, play, runtime
+from sb3_subgoals.planning.scout import Scout
 from sb3_subgoals.planning.sweep import Path, Scales, Sweep
 from sb3_subgoals.planning.tree import Tree
 
 LEAST_WIDTH = 128
 BLIND_EVERY = 4  # these sweeps are not guided, so that they can find other rewards and new ways
 LEAD_SHARE = 0.02  # of the remaining plan: how long the agent flies on while one sweep runs
+DROUGHT = 16  # steps with no reward in sight, before a scout goes out; it doubles whenever one finds nothing
 
 
 def worth(path: Path, baseline: float) -> float:
@@ -34,7 +37,9 @@ class ArchiveSearch:
     """
 
     def __init__(self, sweep: Sweep, scales: Scales, width: int | None, policy: bool = False):
-        self.sweep, self.scales, self.fixed_width, self.policy = sweep, scales, width, policy
+        self.scales, self.fixed_width, self.policy = scales, width, policy
+        self.sweep = self._plain_sweep = sweep
+        self._may_scout = is_wide(sweep.archive) and scales.restless and scales.baseline <= 0
         self.least_calls = 8 * scales.repeat
         self._calls_per_step = 0  # on offer, whether used or not
 
@@ -45,7 +50,10 @@ class ArchiveSearch:
     def restart(self, simulator: Any) -> None:
         self.simulator = simulator
         self._calls_this_step, self.calls_at_step = 0, simulator.calls()
+        self.sweep = self._plain_sweep
         self.sweep.use(simulator)
+        self._scout: Scout | None = None
+        self._drought, self._patience = 0, DROUGHT
         self._play = runtime(play, simulator)
         whole = np.empty(0, dtype=np.int64)
         self.plan = Path(whole, whole, np.empty(0), np.empty(0, dtype=bool), self.tree.behaviours[:0])
@@ -87,6 +95,8 @@ class ArchiveSearch:
             else:
                 self._anchor = None
                 self._slack *= 1.2
+        if self._may_scout:
+            self._watch_for_drought()
 
     def step(self, rng: np.random.Generator) -> int:
         """Take the next step off the plan."""
@@ -109,6 +119,14 @@ class ArchiveSearch:
         self._following = False
         self.unchecked |= not np.array_equal(plan.actions, self.plan.actions)
         self.plan = plan._replace(ticks=plan.ticks.copy())
+
+    def _watch_for_drought(self) -> None:
+        if worth(self.plan, self.scales.baseline) > 0:
+            self._drought, self._patience = 0, DROUGHT
+        elif self.sweep is self._plain_sweep:
+            self._drought += 1
+            if self._drought >= self._patience:
+                self._anchor = None
 
     def _adopt_if_better(self) -> bool:
         """Replace the plan beyond the anchor with the sweep's best, if that gains more, or as much and sees further."""
@@ -142,6 +160,10 @@ class ArchiveSearch:
         if self._play(self.simulator, np.repeat(head.actions, head.ticks), 1, rng)[1]:
             return False
         self._sweeps += 1
+        self.sweep = self._plain_sweep
+        if self._drought >= self._patience:
+            self.sweep = self._scout = self._scout or Scout(self.sweep)
+            scales, self._drought, self._patience = self.scales, 0, 2 * self._patience
         self.sweep.begin(scales, width, self._sites(anchor), rng)
         self._anchor, self._following = anchor, False
         return True

@@ -14,7 +14,7 @@ def calibrate(simulator: Simulator, behaviour_size: int, rng: np.random.Generato
     """Take the median reward as the usual one, and hold actions for as long as they keep the agent moving."""
     actions = rng.permutation(simulator.n_actions)[:MOST_ACTIONS].tolist()
     tracks = np.zeros((len(actions), LONGEST_REPEAT + 1, behaviour_size))
-    rewards, lifetimes = [], []
+    rewards, lifetimes, restless = [], [], True
     for action, track in zip(actions, tracks, strict=True):
         simulator.load(LIVE)
         simulator.describe(track[0])
@@ -26,6 +26,8 @@ def calibrate(simulator: Simulator, behaviour_size: int, rng: np.random.Generato
                 track[tick:] = track[tick]
                 lifetimes.append(tick)
                 break
+        else:
+            restless &= bool((track[LONGEST_REPEAT // 4 :] != track[-1]).any())
     if not np.isfinite(tracks).all():
         raise ValueError("A behaviour vector holds NaN or infinity. Give Planner a behaviour that is always finite.")
 
@@ -42,4 +44,4 @@ def calibrate(simulator: Simulator, behaviour_size: int, rng: np.random.Generato
     repeat = max(
         (ticks for ticks in (2, 4, 8, 16) if ticks <= longest and moved[ticks] > moved[1] * ticks**growth), default=1
     )
-    return Scales(repeat, float(np.quantile(rewards, 0.5, method="nearest")), exact)
+    return Scales(repeat, float(np.quantile(rewards, 0.5, method="nearest")), exact, restless)

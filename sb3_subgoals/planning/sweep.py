@@ -22,6 +22,7 @@ class Scales(NamedTuple):
     repeat: int  # env steps to an action
     baseline: float  # the usual reward of a step
     exact: bool  # behaviours are whole numbers, and each is its own cell
+    restless: bool  # behaviours keep changing, whichever action is held
 
 
 class Path(NamedTuple):
@@ -121,7 +122,7 @@ class Sweep:
     """The storage of one sweep at a time, and the scales that carry over to the next."""
 
     def __init__(self, behaviour_size: int, n_actions: int, slots: int):
-        self.tree = new_tree(1, behaviour_size)
+        self.tree, self.slots = new_tree(1, behaviour_size), slots
         self.max_width = max(min((slots - FIRST_FREE_SLOT) // 2, len(self.tree.nodes) // 4) // n_actions, 1)
         self.archive = new_archive(self.max_width * n_actions, behaviour_size)
         self.status = self.archive.status[0]
@@ -145,7 +146,7 @@ class Sweep:
         self.tree.nodes[ROOT]["expanded"] = True
         self.simulator.save(START)
         self.simulator.describe(self.tree.behaviours[ROOT])
-        status["repeat"], status["baseline"], status["exact"] = scales
+        status["repeat"], status["baseline"], status["exact"] = scales.repeat, scales.baseline, scales.exact
         status["width"], status["salt"] = min(width, self.max_width), rng.integers(1 << 62)
         status["grain"] = GRAIN * math.exp(rng.uniform(-0.3, 0.3))
         status["offspring"] = status["ticks"] = status["depth"] = status["novel_depth"] = status["saturated"] = 0
@@ -159,20 +160,24 @@ class Sweep:
         return self._grow(self.simulator, self.archive, self.tree, calls, enough, rng)
 
     def best_path(self) -> Path:
-        """From the agent's node to the best ending or the best elite, whichever has gained more."""
-        status, nodes = self.status, self.tree.nodes
-        if status["offspring"] and status["elites"] and self.archive.elites[0]["node"] <= self.start:
-            close_depth(self.archive, self.tree, self.simulator.n_actions)  # the agent has caught up with the sweep
-        ends = self.archive.elites["node"][: status["elites"]]
-        ends = np.append(ends, status["best"]) if status["best"] != NONE else ends
-        ends = ends[nodes["expanded"][ends]]
-        self._path = lineage(nodes, self.start, ends[np.argmax(nodes["gain"][ends])] if len(ends) else self.start)
-        steps = nodes[self._path]
+        """The best that has been found from the agent's node on."""
+        self._path = lineage(self.tree.nodes, self.start, self._best_end())
+        steps = self.tree.nodes[self._path]
         rewards, ticks = steps["reward"], steps["samples"].astype(np.int64)
-        excess = advantage(rewards, ticks, status["baseline"])
+        excess = advantage(rewards, ticks, self.status["baseline"])
         return Path(self.tree.actions[self._path, 0], ticks, excess, steps["final"], self.tree.behaviours[self._path])
 
     def follow(self) -> None:
         """The agent takes the first action of the latest :meth:`best_path`, and the sweep goes on from there."""
         self.start = int(self._path[0])
         keep_below(self.archive, self.tree, self.start)
+
+    def _best_end(self) -> int:
+        """The best ending or the best elite, whichever has gained more."""
+        status, nodes = self.status, self.tree.nodes
+        if status["offspring"] and status["elites"] and self.archive.elites[0]["node"] <= self.start:
+            close_depth(self.archive, self.tree, self.simulator.n_actions)  # the agent has caught up with the sweep
+        ends = self.archive.elites["node"][: status["elites"]]
+        ends = np.append(ends, status["best"]) if status["best"] != NONE else ends
+        ends = ends[nodes["expanded"][ends]]
+        return ends[np.argmax(nodes["gain"][ends])] if len(ends) else self.start

@@ -152,7 +152,7 @@ class TrackingSearch:
 
     def _consider(self, path: Path) -> None:
         """Take a path as the route, up to its first prize, if it is shorter or the present route has failed."""
-        route, (repeat, baseline, _) = self._route, self.scales
+        route, repeat, baseline = self._route, self.scales.repeat, self.scales.baseline
         gains = path.advantages + path.terminates * ending_value(baseline * repeat, DECAY)
         promising = bool((gains > 0).any())
         length = min(int(np.argmax(gains > 0)) + 1 if promising else len(gains), MAX_ROUTE - 1)

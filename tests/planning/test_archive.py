@@ -1,5 +1,6 @@
 """The default search."""
 
+import ale_py  # noqa: F401
 import gymnasium as gym
 import minigrid  # noqa: F401
 import numpy as np
@@ -110,6 +111,17 @@ def test_images_are_shrunk_to_levels_of_block_means(shape):
     frame = image[-1] if shape[0] < 5 else image
     means = frame.reshape(16, 4, 16, 3, -1).mean(axis=(1, 3))
     assert np.abs(behaviour - means.ravel() * 12 / 255).max() <= 0.5 + 1e-6
+
+
+def test_a_scout_finds_the_first_key_of_montezumas_revenge():
+    env = gym.make("ALE/MontezumaRevenge-v5", repeat_action_probability=0.0, obs_type="grayscale", max_episode_steps=600)
+    planner = Planner(env, budget=400, seed=0)
+
+    def stop_thinking_once_it_is_found():
+        if (planner._pilots[0].search.plan.advantages > 0).any():
+            planner.budget = 1
+
+    assert max(play(env, planner, after_predict=stop_thinking_once_it_is_found)[0]) == 100
 
 
 def test_more_actions_than_a_sweep_can_store_are_refused():

@@ -1,0 +1,168 @@
+"""The default search's last resort on wide and restless behaviours, as in Atari: go back to a rare state, and wander.
+
+A sweep never returns to a state that it has dropped, so one that is kept busy by flicker loses its way. A scout's
+archive has a cell for each level of each axis, a *feature*, and keeps the state that had the feature soonest.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sb3_subgoals.planning.archive import TABLE_SIZE, Archive
+from sb3_subgoals.planning.cells import feature_key
+from sb3_subgoals.planning.compiling import jitable, kernel
+from sb3_subgoals.planning.elites import advantage, ending_value, record_visit
+from sb3_subgoals.planning.models import FIRST_FREE_SLOT, RUNNING, START, TERMINATED, Simulator, random_index, runtime
+from sb3_subgoals.planning.sweep import Scales, Sweep
+from sb3_subgoals.planning.tree import NONE, ROOT, Tree, add_node, has_room
+
+PATIENCE = 6  # actions without a new feature, before a wander ends
+HOLD = 0.5  # the chance of taking the same action again
+STALE_WANDERS = 1500  # without a new feature, before the scout gives up
+LEAST_RARITY = 1e-6
+
+# One for each node of the tree. A node that is only on the way to a kept state has no slot.
+CAMP = np.dtype([("depth", np.int64), ("slot", np.int64), ("chosen", np.int64), ("weight", np.float64)])
+TALLY = np.dtype([(name, np.int64) for name in ("features", "next_slot", "slots", "stale")])
+
+
+class Finds(NamedTuple):
+    tally: np.ndarray  # (1,) of TALLY
+    camps: np.ndarray
+    features: np.ndarray  # those seen so far
+    owners: np.ndarray  # by feature: the node that had it soonest
+
+
+@kernel
+def claim_features(archive: Archive, tree: Tree, finds: Finds, node: int) -> tuple[bool, bool]:
+    """Count a node's features. Say whether it now owns any, and whether any was new."""
+    tally, owns, is_new = finds.tally[0], False, False
+    for axis in range(tree.behaviours.shape[1]):
+        feature = feature_key(tree.behaviours[node], archive.cell_size, axis, 0) % TABLE_SIZE
+        owner = finds.owners[feature]
+        if record_visit(archive, feature):
+            finds.features[tally.features] = feature
+            tally.features += 1
+            is_new = True
+        elif tree.nodes[owner].expanded and finds.camps[owner].depth <= finds.camps[node].depth:
+            continue
+        finds.owners[feature], owns = node, True
+    return owns, is_new
+
+
+@kernel
+def choose_camp(archive: Archive, tree: Tree, finds: Finds, draw: float) -> int:
+    """A kept state that the agent can still reach, weighted by its rarest feature and by how seldom it was chosen."""
+    camps, total = finds.camps[: tree.size[0]], 0.0
+    for camp in camps:
+        camp.weight = LEAST_RARITY
+    for feature in finds.features[: finds.tally[0].features]:
+        camp = camps[finds.owners[feature]]
+        camp.weight = max(camp.weight, 1 / archive.visits[feature])
+    for node, camp in enumerate(camps):
+        total += camp.weight / (1 + camp.chosen) * (camp.slot != NONE and tree.nodes[node].expanded)
+        camp.weight = total
+    for node, camp in enumerate(camps):
+        if camp.weight > draw * total:
+            camp.chosen += 1
+            return node
+    return NONE
+
+
+@kernel
+def drop_trail(tree: Tree, finds: Finds) -> None:
+    """Remove the latest nodes, back to the last that was kept."""
+    while finds.camps[tree.size[0] - 1].slot == NONE:
+        tree.size[0] -= 1
+        node = tree.nodes[tree.size[0]]
+        tree.nodes[node.parent].child = node.sibling
+        tree.nodes[node.parent].children -= 1
+
+
+@kernel
+def busiest_leaf(nodes: np.ndarray, start: int) -> int:
+    """Go down from ``start`` by the child with the most descendants. A doomed state has few."""
+    sizes, heirs = np.ones(len(nodes), np.int64), np.full(len(nodes), NONE)
+    for node in range(len(nodes) - 1, start, -1):
+        parent = nodes[node].parent
+        sizes[parent] += sizes[node]
+        if heirs[parent] == NONE or sizes[node] >= sizes[heirs[parent]]:
+            heirs[parent] = node
+    while heirs[start] != NONE:
+        start = heirs[start]
+    return start
+
+
+@jitable
+def wander(simulator: Simulator, archive: Archive, tree: Tree, finds: Finds, stop: int, rng: Any) -> bool:
+    """Hold random actions from a kept state while they bring new features. Say whether the scout's work is over."""
+    status, tally = archive.status[0], finds.tally[0]
+    node = choose_camp(archive, tree, finds, rng.random())
+    tally["stale"] += 1
+    if node == NONE or tally["stale"] > STALE_WANDERS:
+        return True
+    simulator.load(int(finds.camps[node]["slot"]))
+    repeat, left, action = int(status["repeat"]), PATIENCE, random_index(simulator.n_actions, rng)
+    while left and simulator.calls() + repeat <= stop:
+        if not has_room(tree, 1) or tally["next_slot"] == tally["slots"]:
+            return True
+        reward, steps, outcome = simulator.advance(action, repeat, rng)
+        gain = advantage(reward, steps, status["baseline"])
+        if outcome == TERMINATED:
+            gain += ending_value(status["baseline"], 0.0)
+        if gain < 0:
+            return True  # penalties are something for sweeps to steer by
+        if outcome != RUNNING and gain == 0:
+            break
+        depth, node = finds.camps[node]["depth"] + 1, add_node(tree.nodes, tree.size, node, 1)
+        record, camp = tree.nodes[node], finds.camps[node]
+        record["reward"], record["samples"], record["gain"] = reward, steps, gain
+        record["expanded"], record["final"], tree.actions[node, 0] = True, outcome == TERMINATED, action
+        camp["depth"], camp["slot"], camp["chosen"] = depth, NONE, 0
+        simulator.describe(tree.behaviours[node])
+        owns, is_new = claim_features(archive, tree, finds, node)
+        if owns or gain > 0:
+            camp["slot"] = tally["next_slot"]
+            tally["next_slot"] += 1
+            simulator.save(int(camp["slot"]))
+        if gain > 0:
+            status["best"] = node
+            return True
+        left, tally["stale"] = (PATIENCE, 0) if is_new else (left - 1, tally["stale"])
+        if rng.random() >= HOLD:
+            action = random_index(simulator.n_actions, rng)
+    return False
+
+
+@jitable
+def roam(simulator: Simulator, archive: Archive, tree: Tree, finds: Finds, calls: int, rng: Any) -> bool:
+    """Go on scouting for at most ``calls`` model calls, and say whether it is over."""
+    stop, over = simulator.calls() + calls, False
+    while not over and simulator.calls() + archive.status[0]["repeat"] <= stop:
+        over = wander(simulator, archive, tree, finds, stop, rng)
+        drop_trail(tree, finds)
+    return over
+
+
+class Scout(Sweep):
+    """Takes a sweep's place and its storage, and is over at the first reward."""
+
+    def __init__(self, sweep: Sweep):
+        vars(self).update(vars(sweep))
+        tables = np.zeros((2, TABLE_SIZE), np.int32)
+        self._finds = Finds(np.zeros(1, TALLY), np.zeros(len(self.tree.nodes), CAMP), *tables)
+        self._roam = runtime(roam, self.simulator)
+
+    def begin(self, scales: Scales, width: int, sites: np.ndarray, rng: np.random.Generator) -> None:
+        super().begin(scales, width, sites, rng)
+        self._finds.tally[0] = 0, FIRST_FREE_SLOT, self.slots, 0
+        self._finds.camps[ROOT] = 0, START, 0, 0.0
+        claim_features(self.archive, self.tree, self._finds, ROOT)
+
+    def grow(self, calls: int, rng: np.random.Generator, enough: float = math.inf) -> bool:
+        return self._roam(self.simulator, self.archive, self.tree, self._finds, calls, rng)
+
+    def _best_end(self) -> int:
+        best = self.status["best"]
+        return best if best != NONE else busiest_leaf(self.tree.nodes[: self.tree.size[0]], self.start)
