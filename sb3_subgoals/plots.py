@@ -14,8 +14,8 @@ from sb3_subgoals.extras import require
 from sb3_subgoals.graph.heterogeneity import heterogeneity
 from sb3_subgoals.graph.memory import NeighbourMemory
 from sb3_subgoals.graph.subgoals import find_subgoals
+from sb3_subgoals.layers import layers
 from sb3_subgoals.wrappers.base import ShaperAccess
-from sb3_subgoals.wrappers.stack import layers
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

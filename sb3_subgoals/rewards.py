@@ -1,7 +1,8 @@
 """What a task's own rewards say: how large they are, which of them mean success, and when help should end."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 # Help shrinks to nothing as the share of recent episodes that fail falls between these two.
@@ -26,6 +27,7 @@ class TaskRewards:
     early_ends: int = 0
     successes: int = 0
     failure_rate: float = 1.0
+    _probation = PROBATION
 
     def observe(self, reward: float, terminated: bool) -> bool:
         """Count one step, and say whether it achieved something.
@@ -46,7 +48,7 @@ class TaskRewards:
             self.cost_total -= reward
             if not terminated or -reward > 2 * self.cost_total / self.costs:
                 return False
-        if self.steps <= PROBATION:
+        if self.steps <= self._probation:
             self.early_ends += terminated and 2 * self.costs > self.steps
             return False
         return self.costs > 0.9 * self.steps and not self.gains and not self.is_ambiguous
@@ -61,6 +63,15 @@ class TaskRewards:
     def finish_episode(self, succeeded: bool) -> None:
         self.successes += succeeded
         self.failure_rate += 0.03 * ((not succeeded) - self.failure_rate)
+
+    @contextmanager
+    def demonstration(self) -> Iterator[None]:
+        """For steps that the learner did not choose. They show neither that it has mastered the task, nor luck."""
+        record, self._probation = (self.successes, self.failure_rate), 0
+        try:
+            yield
+        finally:
+            (self.successes, self.failure_rate), self._probation = record, PROBATION
 
     @property
     def is_ambiguous(self) -> bool:

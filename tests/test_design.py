@@ -9,11 +9,11 @@ PACKAGE = Path(__file__).parent.parent / "sb3_subgoals"
 
 # A part may import only from the layers before its own.
 LAYERS = [
-    {"checks", "extras", "jit", "saving", "rewards"},
+    {"checks", "extras", "jit", "layers", "saving", "rewards"},
     {"graph", "encoders"},
+    {"options", "values"},
     {"planning"},
     {"envs"},
-    {"options", "values"},
     {"discovery"},
     {"shaping"},
     {"wrappers", "guidance"},

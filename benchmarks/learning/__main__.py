@@ -27,6 +27,7 @@ SUITES = {
     "beyond": (BEYOND, ["plain", "first-visit", "ours"], 5),
     "harm": (["cartpole", "pendulum", "frozenlake", "slippery-cliff"], ["plain", "ours"], 5),
     "scale": (["multiroom4-x0.01", "multiroom4", "multiroom4-x100"], ["ours"], 5),
+    "bridge": (["doorkey8", "keycorridor3", "doorkey6-dqn"], ["ours", "planner-first"], 5),
     "ablation": (MAIN, ["ours", *ABLATIONS], 5),
 }
 

@@ -6,7 +6,7 @@ import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import VecEnvWrapper
 
-from sb3_subgoals import SubgoalCallback, VecSubgoalReward
+from sb3_subgoals import Planner, SubgoalCallback, VecSubgoalReward
 from sb3_subgoals.encoders import make_encoder
 from sb3_subgoals.guidance.lessons import Lesson, Teacher
 
@@ -73,6 +73,12 @@ class DoubleEpochs(BaseCallback):
         return True
 
 
+def planner_first(venv):
+    """A planner takes the first 512 steps, with 500 model calls for each."""
+    planner = Planner(venv, budget=500, seed=0)
+    return VecSubgoalReward(venv), [SubgoalCallback(demonstrator=planner, demonstration_steps=512)]
+
+
 ABLATIONS = {
     "no-visit-bonus": plugin(visit_bonus=0),
     "no-heterogeneity": plugin(exploration_bonus=0),
@@ -87,5 +93,6 @@ ARMS = {
     "first-visit": lambda venv: (FirstVisit(venv), []),
     "paper": plugin(scheme="paper"),
     "ours": plugin(),
+    "planner-first": planner_first,
     **ABLATIONS,
 }

@@ -14,7 +14,8 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, unwrap_vec_nor
 from sb3_subgoals.encoders import Encoder
 from sb3_subgoals.encoders.base import InfoEncoder
 from sb3_subgoals.encoders.batches import batch_of, leaves, part_at
-from sb3_subgoals.wrappers.stack import layers, refuse_vector_env
+from sb3_subgoals.layers import layers
+from sb3_subgoals.wrappers.stack import refuse_vector_env
 
 MAX_ACTIONS = 1024
 

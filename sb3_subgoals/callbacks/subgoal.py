@@ -1,10 +1,14 @@
 """The one callback that users pass to ``learn``."""
 
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
+from stable_baselines3.common.type_aliases import PolicyPredictor
 
+from sb3_subgoals.callbacks.demonstration import check_demonstrator, demonstrate
 from sb3_subgoals.callbacks.replay import BonusLedger
 from sb3_subgoals.callbacks.report import record_figure, record_numbers
 from sb3_subgoals.callbacks.setup import check_learner, find_wrapper
@@ -13,6 +17,8 @@ from sb3_subgoals.guidance.guide import Guide
 from sb3_subgoals.guidance.lessons import Teacher
 from sb3_subgoals.saving import FilePath
 
+WARM_UPDATES = 200
+
 
 class SubgoalCallback(BaseCallback):
     """Ties a subgoal wrapper to a learner. It finds the wrapper by itself. Frequencies are in timesteps over all envs.
@@ -20,6 +26,9 @@ class SubgoalCallback(BaseCallback):
     :param guidance: Have the policy imitate short routes to rewards and to deep states. The wrapper's ``"paper"``
         scheme has none.
     :param route_memory_mb: The cap on the observations that guidance stores.
+    :param demonstrator: A ``Planner`` on the learner's env, or anything else with SB3's ``predict``, to take the first
+        steps. They fill the memory, the routes and any replay buffer, and count towards ``total_timesteps``.
+    :param demonstration_steps: How many it takes.
     :param rebuild_freq: How often to rebuild the subgoals; by default, the wrapper's own setting.
     :param save_freq: How often to write a checkpoint; by default, never. It needs ``save_path``.
     :param save_path: The folder for ``model_<steps>.zip``, ``vecnormalize_<steps>.pkl`` and ``subgoals_<steps>.npz``.
@@ -30,6 +39,8 @@ class SubgoalCallback(BaseCallback):
         *,
         guidance: bool = True,
         route_memory_mb: int = 256,
+        demonstrator: PolicyPredictor | None = None,
+        demonstration_steps: int = 1024,
         rebuild_freq: int | None = None,
         save_freq: int | None = None,
         save_path: FilePath | None = None,
@@ -41,6 +52,10 @@ class SubgoalCallback(BaseCallback):
         if not isinstance(guidance, bool):
             raise ValueError(f"guidance must be True or False; got {guidance!r}")
         self.guidance, self.route_memory_mb = guidance, check_count("route_memory_mb", route_memory_mb)
+        if demonstrator is not None and not callable(getattr(demonstrator, "predict", None)):
+            raise TypeError(f"demonstrator must have a predict method, as a Planner does; got {demonstrator!r}")
+        self._demonstrator = demonstrator
+        self.demonstration_steps = check_count("demonstration_steps", demonstration_steps)
         self.guide: Guide | None = None
         self.rebuild_freq = None if rebuild_freq is None else check_count("rebuild_freq", rebuild_freq)
         self.save_freq = None if save_freq is None else check_count("save_freq", save_freq)
@@ -54,7 +69,8 @@ class SubgoalCallback(BaseCallback):
             shaper.options.rebuild_freq = self.rebuild_freq
         if self.save_freq:
             self.save_path.mkdir(parents=True, exist_ok=True)
-        buffer = self.model.replay_buffer if isinstance(self.model, OffPolicyAlgorithm) else None
+        self._off_policy = isinstance(self.model, OffPolicyAlgorithm)
+        buffer = getattr(self.model, "replay_buffer", None)
         self._ledger = None if buffer is None else BonusLedger(buffer, shaper)
         self._rebuilds = shaper.rebuilds
         self._next_figure = 0
@@ -78,32 +94,45 @@ class SubgoalCallback(BaseCallback):
     def _new_teacher(self) -> Teacher:
         return Teacher()
 
+    def _on_training_start(self) -> None:
+        if self._demonstrator is None or self.wrapper.shaper.options.evaluation:
+            return
+        check_demonstrator(self._demonstrator, self.model)
+        timesteps = min(self.demonstration_steps, self.model._total_timesteps - self.model.num_timesteps)
+        with self.wrapper.shaper.rewards.demonstration():
+            for step in demonstrate(self._demonstrator, self.model, timesteps):
+                self._take_in(*step)
+            if self.guide:
+                self.guide.rehearse(WARM_UPDATES)
+        self._demonstrator = None
+
     def _on_rollout_start(self) -> None:
         if self.guide:
             self.guide.practise()
 
     def _on_step(self) -> bool:
-        shaper = self.wrapper.shaper
-        if shaper.options.evaluation:
+        if self.wrapper.shaper.options.evaluation:
             return True
-        if shaper.rebuilds != self._rebuilds:
-            self._rebuilds = shaper.rebuilds
-            self._after_rebuild()
-        if self._ledger:
-            self._ledger.note(self.locals["infos"])
-            if self.locals["dones"].any():  # off-policy learners write their log at the end of an episode
-                record_numbers(self.logger, self.wrapper)
-        if self.guide:
-            step = self.locals
-            # On-policy learners clip continuous actions before the env sees them.
-            sent = step["actions"] if self._ledger else step.get("clipped_actions", step["actions"])
-            self.guide.record(sent, step["dones"], step["new_obs"])
+        step = self.locals
+        # On-policy learners clip continuous actions before the env sees them.
+        self._take_in(step.get("clipped_actions", step["actions"]), step["dones"], step["new_obs"], step["infos"])
+        if self._off_policy and step["dones"].any():  # such learners write their log at the end of an episode
+            record_numbers(self.logger, self.wrapper)
         if self.save_freq and self.num_timesteps % self.save_freq < self.model.n_envs:
             self._checkpoint()
         return True
 
+    def _take_in(self, actions: np.ndarray, dones: np.ndarray, observations: Any, infos: Any) -> None:
+        if self.wrapper.shaper.rebuilds != self._rebuilds:
+            self._rebuilds = self.wrapper.shaper.rebuilds
+            self._after_rebuild()
+        if self._ledger:
+            self._ledger.note(infos)
+        if self.guide:
+            self.guide.record(actions, dones, observations)
+
     def _on_rollout_end(self) -> None:
-        if not self._ledger:
+        if not self._off_policy:
             record_numbers(self.logger, self.wrapper)
 
     def _on_training_end(self) -> None:

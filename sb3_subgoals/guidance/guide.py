@@ -127,16 +127,18 @@ class Guide:
     def practise(self) -> None:
         """Take the gradient steps that the timesteps since the last call have earned."""
         elapsed = self.experience.count - self._practised_at
-        rate, batch_size, pause = self._pace
-        if elapsed < pause:
-            return
-        self._practised_at = self.experience.count
-        n_updates = int(rate * elapsed / 1024 * self._shaper.rewards.strength + self._rng.random())
+        rate, _, pause = self._pace
+        if elapsed >= pause:
+            self._practised_at = self.experience.count
+            self.rehearse(int(rate * elapsed / 1024 * self._shaper.rewards.strength + self._rng.random()))
+
+    def rehearse(self, n_updates: int) -> None:
+        """Take that many gradient steps, if there is anything to teach."""
         unit = RUN_LENGTH if self._imitator.recurrent else 1
         draws, manners = [], []
         sources = self._sources() if n_updates else []
         for source in sources:
-            if runs := round(source.share * batch_size / unit):
+            if runs := round(source.share * self._pace.batch_size / unit):
                 draws.append((source.book.columns, source.book.draw(self._rng, n_updates, runs, unit)))
                 manners += [(source.smoothing, source.focus)] * runs * unit
         if not draws:

@@ -9,7 +9,8 @@ from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecEnv
 from stable_baselines3.common.vec_env.util import dict_to_obs
 
-from sb3_subgoals.planning.twins import active_layers, is_instance, stack
+from sb3_subgoals.layers import layers
+from sb3_subgoals.planning.twins import active_layers, is_instance
 
 FOREIGN_OBSERVATION = (
     "The observation is not that of the planner's env. A Planner simulates from its own env's present state, so "
@@ -65,12 +66,12 @@ def unwrapped_observations(env: gym.Env | VecEnv) -> list[Any] | None:
 
 
 def has_been_reset(live: gym.Env) -> bool:
-    return all(layer.has_reset for layer in stack(live) if isinstance(layer, wrappers.OrderEnforcing))
+    return all(layer.has_reset for layer in layers(live) if isinstance(layer, wrappers.OrderEnforcing))
 
 
 def current_observation(live: gym.Env) -> Any:
     """What the env shows now, or None where only a step would tell."""
-    *layers, base = active_layers(live)
+    *outer, base = active_layers(live)
     family = type(base).__module__
     if callable(getattr(base, "current_observation", None)):
         observation = base.current_observation()
@@ -84,7 +85,7 @@ def current_observation(live: gym.Env) -> Any:
         observation = base._get_ob() if hasattr(base, "_get_ob") else base.state
     else:
         return None
-    for layer in reversed(layers):
+    for layer in reversed(outer):
         if is_instance(layer, "minigrid.wrappers", "ImgObsWrapper"):
             observation = layer.observation(observation)
         elif not isinstance(layer, wrappers.TimeLimit):

@@ -6,7 +6,16 @@ from typing import Any, NamedTuple, Protocol, cast
 import numpy as np
 
 from sb3_subgoals.jit import Function
-from sb3_subgoals.planning.compiling import Class, bind, compile_for, compiled_methods, is_compiled, jitable
+from sb3_subgoals.planning.compiling import (
+    Class,
+    allocating,
+    bind,
+    compile_for,
+    compiled_methods,
+    is_built_in,
+    is_compiled,
+    jitable,
+)
 
 RUNNING, TERMINATED, TRUNCATED = range(3)
 # Slots: the env's state now and a step ago, the state expected next, and a search's start. The rest are free.
@@ -57,9 +66,22 @@ def forward_model(*, compiled: bool = True) -> Any:
         for name, default in optional.items():
             if not hasattr(cls, name):
                 setattr(cls, name, default)
-        return compiled_methods("step", *optional)(cls) if compiled else cls
+        cls.write_behaviour = _behaviour_writer(cls, compiled)  # type: ignore[attr-defined]
+        return compiled_methods("step", "write_behaviour", *optional)(cls) if compiled else cls
 
     return decorate
+
+
+def _behaviour_writer(cls: Any, compiled: bool) -> Any:
+    """The searches keep no reference counts, so a vector that a model has allocated must be copied out for them."""
+    behaviour = (jitable if is_built_in(cls) else allocating)(cls.behaviour) if compiled else cls.behaviour
+
+    def write_behaviour(self: Any, state: np.ndarray, out: np.ndarray) -> None:
+        values = behaviour(self, state)
+        for axis in range(min(len(out), len(values))):
+            out[axis] = values[axis]
+
+    return write_behaviour
 
 
 class Simulator(Protocol):
@@ -129,9 +151,7 @@ class ModelSimulator(NamedTuple):
         return total, steps, outcome
 
     def describe(self, behaviour: np.ndarray) -> None:
-        values = self.model.behaviour(self.state)
-        for axis in range(min(len(behaviour), len(values))):
-            behaviour[axis] = values[axis]
+        self.model.write_behaviour(self.state, behaviour)
 
     def distance(self, first: np.ndarray, second: np.ndarray) -> float:
         return self.model.distance(first, second)

@@ -8,6 +8,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from sb3_subgoals.planning.archive import LOW_DIMENSIONS
 from sb3_subgoals.planning.archive_search import ArchiveSearch
 from sb3_subgoals.planning.calibration import calibrate
 from sb3_subgoals.planning.env_simulator import Hooks
@@ -17,6 +18,7 @@ from sb3_subgoals.planning.mirrors import Mirror, make_mirror
 from sb3_subgoals.planning.models import N_SLOTS, runs_compiled
 from sb3_subgoals.planning.settings import MCTS, ArchiveSettings, Settings
 from sb3_subgoals.planning.sweep import Scales, Sweep
+from sb3_subgoals.planning.table_search import TableSearch
 from sb3_subgoals.planning.team import Team
 from sb3_subgoals.planning.tracking import TrackingSearch
 
@@ -34,6 +36,7 @@ class Pilot:
         self._observation: Any = None
         self._scales: Scales | None = None
         self._calls_per_second = 0.0
+        self._numbered = isinstance(live.observation_space, gym.spaces.Discrete)
 
     @property
     def calls(self) -> int:
@@ -108,7 +111,8 @@ class Pilot:
         width, policy = self.settings.width, self.hooks.rollout_policy is not None
         new_sweep = partial(Sweep, size, simulator.n_actions, self.mirror.slots)
         if self.mirror.stochastic:
-            return TrackingSearch(new_sweep(), scales, width, policy)
+            countable = scales.exact and (self._numbered or size <= LOW_DIMENSIONS)
+            return (TableSearch if countable else TrackingSearch)(new_sweep(), scales, width, policy)
         threads = self.settings.threads if runs_compiled(simulator) else 1
         searches = [ArchiveSearch(new_sweep(), scales, width, policy) for _ in range(threads)]
         return Team(searches, self.rng) if threads > 1 else searches[0]

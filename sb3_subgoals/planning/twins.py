@@ -16,6 +16,8 @@ import numpy as np
 from gymnasium import wrappers
 from stable_baselines3.common.monitor import Monitor
 
+from sb3_subgoals.layers import layers
+
 # These watch the env and change nothing that a search can see.
 PASSIVE_WRAPPERS = (
     Monitor,
@@ -38,13 +40,13 @@ _PYGAME_GEOMETRY = frozenset({"Rect", "FRect", "Vector2", "Vector3"})
 _BLANKED = frozenset({"render_mode", "_np_random", "_np_random_seed", "ale"})
 
 
-def stack(env: gym.Env) -> list[Any]:
-    """The wrappers, outermost first, and the env itself."""
-    return [env, *stack(env.env)] if isinstance(env, gym.Wrapper) else [env]
+def is_passive(layer: Any) -> bool:
+    """A search is for the task's own rewards, so it also leaves out the plugin's bonuses."""
+    return isinstance(layer, PASSIVE_WRAPPERS) or is_instance(layer, "sb3_subgoals.wrappers.single", "SubgoalReward")
 
 
 def active_layers(env: gym.Env) -> list[Any]:
-    return [layer for layer in stack(env) if not isinstance(layer, PASSIVE_WRAPPERS)]
+    return [layer for layer in layers(env) if not is_passive(layer)]
 
 
 def is_instance(value: Any, module: str, name: str) -> bool:
@@ -154,17 +156,17 @@ class Twin:
 
     def __init__(self, live: gym.Env):
         originals = active_layers(live)
-        layers = [object.__new__(type(layer)) for layer in originals]
+        clones = [object.__new__(type(layer)) for layer in originals]
         memo: dict[int, Any] = {}
-        copies = iter(reversed(layers))
-        for layer in reversed(stack(live)):  # a passive wrapper stands for the layer below it
-            memo[id(layer)] = memo[id(layer.env)] if isinstance(layer, PASSIVE_WRAPPERS) else next(copies)
+        copies = iter(reversed(clones))
+        for layer in reversed(list(layers(live))):  # a passive wrapper stands for the layer below it
+            memo[id(layer)] = memo[id(layer.env)] if is_passive(layer) else next(copies)
         shared = [value for layer in originals for name, value in vars(layer).items() if name in _constants(layer)]
         base: Any = live.unwrapped
         if hasattr(base, "forward_model"):
             shared.append(base.forward_model())
         memo.update((id(value), value) for value in shared)
-        for original, layer in zip(originals, layers, strict=True):
+        for original, layer in zip(originals, clones, strict=True):
             vars(layer).update({n: v if n in _constants(layer) else _stand_in(v) for n, v in vars(original).items()})
             _rebind_closures(_state_of(original), memo)
             try:
@@ -175,12 +177,12 @@ class Twin:
                     "attribute at fault a __deepcopy__ method, or give the env a forward_model()."
                 ) from error
 
-        self.env, self.base = layers[0], layers[-1]
+        self.env, self.base = clones[0], clones[-1]
         self.rng: np.random.Generator | None = None
         self._copies = list(memo.values())
         self._random = [value for value in self._copies if isinstance(value, (gym.Space, *_GENERATORS))]
-        self._pinned = {id(value): value for value in (*shared, *layers, *self._random)}
-        self._deep = [vars(layer) for layer in layers]
+        self._pinned = {id(value): value for value in (*shared, *clones, *self._random)}
+        self._deep = [vars(layer) for layer in clones]
 
     def draw_from(self, rng: np.random.Generator) -> None:
         """Take all further randomness from ``rng``."""

@@ -43,6 +43,10 @@ class ShaperAccess:
         """``encoder.key(observation)`` is an observation's key in ``memory``."""
         return self.shaper.encoder
 
+    def is_subgoal(self, observation: Any) -> bool:
+        """Whether one observation is that of a subgoal. It can serve as S-MCTS's ``predicate``."""
+        return self.encoder.key(observation) in self.shaper.discovery.subgoal_set
+
     def rebuild(self) -> None:
         """Bring the subgoals up to date now, without waiting for the schedule."""
         self.shaper.rebuild()

@@ -6,6 +6,7 @@ import gymnasium as gym
 
 from sb3_subgoals.encoders import StateKey
 from sb3_subgoals.encoders.batches import batch_of, counts_frames_first
+from sb3_subgoals.layers import layers
 from sb3_subgoals.options import Options
 from sb3_subgoals.shaping import Shaper, report_no_bonus
 from sb3_subgoals.wrappers import stack
@@ -34,7 +35,7 @@ class SubgoalReward(ShaperAccess, gym.Wrapper, gym.utils.RecordConstructorArgs):
         gym.Wrapper.__init__(self, env)
 
         def is_wrapped(kind: type[gym.Wrapper]) -> bool:
-            return any(isinstance(layer, kind) for layer in stack.layers(env))
+            return any(isinstance(layer, kind) for layer in layers(env))
 
         stack.check_inner_layers(is_wrapped, SubgoalReward)
         settings = Options(**options)

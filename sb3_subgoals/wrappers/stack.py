@@ -2,10 +2,12 @@
 
 import inspect
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import gymnasium as gym
+
+from sb3_subgoals.layers import is_named, layers
 
 ORDER = (
     "The order, from the inside out, is: Monitor, AtariWrapper or other reward wrappers, the subgoal wrapper, "
@@ -21,18 +23,6 @@ class WrapperOrderError(ValueError):
 
     def __str__(self) -> str:
         return f"{self.args[0]} {ORDER}"
-
-
-def layers(env: Any) -> Iterator[Any]:
-    """``env`` and all that it wraps. A ``DummyVecEnv`` of one env leads on to that env."""
-    while env is not None:
-        yield env
-        sub_envs: Any = env.envs if is_named(env, {"DummyVecEnv"}) else ()
-        env = env.env if isinstance(env, gym.Wrapper) else sub_envs[0] if len(sub_envs) == 1 else vars(env).get("venv")
-
-
-def is_named(layer: Any, names: set[str]) -> bool:
-    return any(kind.__name__ in names for kind in type(layer).__mro__)
 
 
 def enclosing_layers(wrapper: Any) -> list[Any]:

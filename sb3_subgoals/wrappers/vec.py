@@ -12,6 +12,7 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepR
 
 from sb3_subgoals.encoders import StateKey
 from sb3_subgoals.encoders.batches import counts_frames_first
+from sb3_subgoals.layers import layers
 from sb3_subgoals.options import Options
 from sb3_subgoals.shaping import Shaper, report_no_bonus
 from sb3_subgoals.wrappers import stack
@@ -124,7 +125,7 @@ def _check_inner_layers(venv: Any) -> None:
         VecFrameStack: "VecFrameStack lies inside VecSubgoalReward: a state's key would depend on its history.",
         VecSubgoalReward: "The env has a VecSubgoalReward already. Use one subgoal wrapper, not two.",
     }
-    for layer in stack.layers(venv):
+    for layer in layers(venv):
         for kind, fault in faults.items():
             if isinstance(layer, kind):
                 raise stack.WrapperOrderError(fault)

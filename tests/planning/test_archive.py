@@ -1,5 +1,7 @@
 """The default search."""
 
+from typing import NamedTuple
+
 import ale_py  # noqa: F401
 import gymnasium as gym
 import minigrid  # noqa: F401
@@ -7,8 +9,9 @@ import numpy as np
 import pytest
 
 from sb3_subgoals import Planner
-from sb3_subgoals.planning import ArchiveSettings
+from sb3_subgoals.planning import ArchiveSettings, forward_model
 from sb3_subgoals.planning.behaviours import derive_behaviour
+from sb3_subgoals.planning.scout import Scout
 
 
 def play(env, planner, seed=0, after_predict=lambda: None):
@@ -114,7 +117,9 @@ def test_images_are_shrunk_to_levels_of_block_means(shape):
 
 
 def test_a_scout_finds_the_first_key_of_montezumas_revenge():
-    env = gym.make("ALE/MontezumaRevenge-v5", repeat_action_probability=0.0, obs_type="grayscale", max_episode_steps=600)
+    env = gym.make(
+        "ALE/MontezumaRevenge-v5", repeat_action_probability=0.0, obs_type="grayscale", max_episode_steps=600
+    )
     planner = Planner(env, budget=400, seed=0)
 
     def stop_thinking_once_it_is_found():
@@ -129,3 +134,83 @@ def test_more_actions_than_a_sweep_can_store_are_refused():
     env.action_space = gym.spaces.Discrete(20_000)
     with pytest.raises(ValueError, match="at most 8192 actions"):
         Planner(env).predict(env.reset()[0])
+
+
+class Ledge(gym.Env):
+    """Chance picks a side, and only the matching action then pays 1. Leaving at once pays 0.7."""
+
+    action_space = gym.spaces.Discrete(2)
+    observation_space = gym.spaces.Discrete(3)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.side = 2
+        return self.side, {}
+
+    def step(self, action):
+        if self.side == 2 and action:
+            self.side = int(self.np_random.integers(2))
+            return self.side, 0.0, False, False, {}
+        return 2, 0.7 if self.side == 2 else float(action == self.side), True, False, {}
+
+
+def test_a_plan_may_react_to_chance():
+    env = Ledge()
+    assert [play(env, Planner(env, budget=600, seed=seed), seed)[0] for seed in range(4)] == [[0, 1]] * 4
+
+
+def test_a_coin_that_the_observation_does_not_show_is_not_sought_twice():
+    class Coins(gym.Env):
+        action_space, observation_space = gym.spaces.Discrete(2), gym.spaces.Discrete(9)
+
+        def reset(self, *, seed=None, options=None):
+            super().reset(seed=seed)
+            self.place, self.coins = 2, {1, 8}
+            return self.place, {}
+
+        def step(self, action):
+            self.place = min(max(self.place + (2 * action - 1) * (self.np_random.random() < 0.7), 0), 8)
+            reward, self.coins = float(self.place in self.coins), self.coins - {self.place}
+            return self.place, reward, not self.coins, False, {}
+
+    env = gym.wrappers.TimeLimit(Coins(), 40)
+    assert play(env, Planner(env, budget=400, seed=0))[1]
+
+
+def test_a_scout_grows_the_same_tree_compiled_and_not(monkeypatch):
+    class Flicker(NamedTuple):
+        length: int
+
+        def step(self, state, action, rng):
+            state[0] = max(state[0] + (action == 0) - (action == 1), 0)
+            state[1:] = (5 * state[1:] + action + np.arange(9)) % 7
+            return 1.0 * (state[0] == self.length), state[0] == self.length, False
+
+    class FlickerEnv(gym.Env):
+        action_space, observation_space = gym.spaces.Discrete(4), gym.spaces.Box(0, 99, (10,), np.float64)
+
+        def reset(self, *, seed=None, options=None):
+            self.state = np.zeros(10)
+            return self.state.copy(), {}
+
+        def step(self, action):
+            result = self.forward_model().step(self.state, action, None)
+            return self.state.copy(), *result, {}
+
+        def forward_model(self):
+            return Flicker(99)
+
+        def model_state(self):
+            return self.state
+
+    forward_model()(Flicker)
+    monkeypatch.setattr("sb3_subgoals.planning.archive_search.DROUGHT", 1)
+    trees = []
+    for hooks in {}, {"behaviour": lambda observation: observation}:
+        env = FlickerEnv()
+        planner, (observation, _) = Planner(env, budget=100, seed=0, **hooks), env.reset()
+        for _ in range(6):
+            observation = env.step(int(planner.predict(observation)[0]))[0]
+        assert isinstance(planner._pilots[0].search.sweep, Scout)
+        trees.append(planner.tree().behaviours)
+    assert len(trees[0]) > 20 and np.array_equal(*trees)

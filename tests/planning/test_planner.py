@@ -35,6 +35,15 @@ class CompiledWalk(NamedTuple):
     step = walk
 
 
+@forward_model()
+class DescribedWalk(NamedTuple):
+    goal: int
+    step = walk
+
+    def behaviour(self, state):
+        return np.array([2 * state[0], 1.0])
+
+
 @forward_model(compiled=False)
 class PythonWalk:
     step = walk
@@ -264,3 +273,11 @@ def test_an_sb3_model_values_the_leaves(algorithm):
 def test_bad_input_is_named(build, message):
     with pytest.raises((TypeError, ValueError), match=message):
         build()
+
+
+@pytest.mark.parametrize(("model", "row"), [(CompiledWalk(3), [3]), (DescribedWalk(3), [6, 1])])
+def test_the_default_search_takes_a_compiled_model_whose_behaviour_is_an_array(model, row):
+    env = WalkEnv(model)
+    planner = Planner(env, budget=200, seed=0)
+    assert planner.predict(env.reset()[0])[0] == 6
+    assert row in planner.tree().behaviours.tolist()
