@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from sb3_subgoals.agent.option_actions import SubgoalOptions as SubgoalOptions
     from sb3_subgoals.agent.subgoal_agent import SubgoalAgent as SubgoalAgent
     from sb3_subgoals.callbacks.subgoal import SubgoalCallback as SubgoalCallback
+    from sb3_subgoals.export import to_networkx as to_networkx
     from sb3_subgoals.graph.heterogeneity import heterogeneity as heterogeneity
     from sb3_subgoals.graph.memory import NeighbourMemory as NeighbourMemory
     from sb3_subgoals.graph.subgoals import find_subgoals as find_subgoals
@@ -27,6 +28,7 @@ _HOMES = {
     "VecSubgoalReward": "wrappers.vec",
     "find_subgoals": "graph.subgoals",
     "heterogeneity": "graph.heterogeneity",
+    "to_networkx": "export",
 }
 __all__ = list(_HOMES)
 

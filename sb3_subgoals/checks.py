@@ -23,6 +23,13 @@ def check_size(name: str, value: object) -> float:
     raise ValueError(f"{name} must be a number, 0 or more; got {value!r}")
 
 
+def check_flag(name: str, value: object) -> bool:
+    """Return ``value`` if it is True or False."""
+    if isinstance(value, bool):
+        return value
+    raise ValueError(f"{name} must be True or False; got {value!r}")
+
+
 def check_choice(name: str, value: object, choices: Collection[str]) -> str:
     """Return ``value`` if it is one of ``choices``."""
     if isinstance(value, str) and value in choices:

@@ -33,8 +33,9 @@ class Discovery:
     def memory(self) -> NeighbourMemory:
         """The memory, with every transition logged so far."""
         if self.log:
-            self._memory.add(*np.array(self.log, np.int64).reshape(-1, 3).T)
+            transitions = np.array(self.log, np.int64).reshape(-1, 3).T
             self.log.clear()
+            self._memory.add(*transitions)
         return self._memory
 
     @property

@@ -9,6 +9,4 @@ def require(module: str, extra: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
-        raise ModuleNotFoundError(
-            f'{module} is not installed. From the sb3_subgoals folder, run: pip install ".[{extra}]"'
-        ) from error
+        raise ModuleNotFoundError(f'{module} is not installed. Run: pip install "sb3-subgoals[{extra}]"') from error

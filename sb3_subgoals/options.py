@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from sb3_subgoals.checks import check_choice, check_count, check_size
+from sb3_subgoals.checks import check_choice, check_count, check_flag, check_size
 from sb3_subgoals.encoders.choice import EncoderOption
 from sb3_subgoals.graph.memory import MAX_STATES
 
@@ -50,5 +50,4 @@ class Options:
             setattr(self, name, check_size(name, getattr(self, name)))
         self.rebuild_freq = check_count("rebuild_freq", self.rebuild_freq)
         self.k = None if self.k is None else check_count("k", self.k, low=0)
-        if not isinstance(self.evaluation, bool):
-            raise ValueError(f"evaluation must be True or False; got {self.evaluation!r}")
+        check_flag("evaluation", self.evaluation)

@@ -8,7 +8,7 @@ import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, BinaryIO, NamedTuple, Protocol
 
 import numpy as np
 
@@ -42,14 +42,21 @@ def write_file(path: FilePath, kind: str, header: Mapping[str, Any], groups: Map
     :param header: Plain data.
     :param groups: Named groups of named arrays.
     """
-    path = Path(path).resolve()
-    path.parent.mkdir(parents=True, exist_ok=True)
     arrays = {f"{group}/{name}": array for group, named in groups.items() for name, array in named.items()}
     text = json.dumps({"kind": kind, "version": FORMAT_VERSION, "arrays": sorted(arrays), **header})
+    with replacing(path) as file:
+        np.savez(file, header=np.array(text), **arrays)  # type: ignore[arg-type]
+
+
+@contextmanager
+def replacing(path: FilePath) -> Iterator[BinaryIO]:
+    """A file that takes the place of ``path`` once it is whole."""
+    path = Path(path).resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         with partial.open("wb") as file:
-            np.savez(file, header=np.array(text), **arrays)  # type: ignore[arg-type]
+            yield file
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)

@@ -11,6 +11,7 @@ from sb3_subgoals.discovery import Discovery
 from sb3_subgoals.encoders import make_encoder
 from sb3_subgoals.encoders.actions import ActionCoder
 from sb3_subgoals.encoders.base import Infos
+from sb3_subgoals.interrupts import HeldInterrupt
 from sb3_subgoals.options import Options
 from sb3_subgoals.rewards import TaskRewards
 
@@ -142,7 +143,8 @@ class Shaper:
 
     def rebuild(self) -> None:
         """Bring the scores and subgoals up to date."""
-        self.discovery.rebuild()
+        with HeldInterrupt():
+            self.discovery.rebuild()
         self.rebuilds += 1
         self._price_is_stale = True
         self.steps_since_rebuild = 0

@@ -9,9 +9,9 @@ PACKAGE = Path(__file__).parent.parent / "sb3_subgoals"
 
 # A part may import only from the layers before its own.
 LAYERS = [
-    {"checks", "extras", "jit", "layers", "saving", "rewards"},
+    {"checks", "extras", "interrupts", "jit", "layers", "saving", "rewards"},
     {"graph", "encoders"},
-    {"options", "values"},
+    {"export", "options", "values"},
     {"planning"},
     {"envs"},
     {"discovery"},

@@ -14,18 +14,19 @@ from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback
 from stable_baselines3.common.utils import configure_logger
 from stable_baselines3.common.vec_env import VecEnv
 
-from sb3_subgoals.agent.feeds import Feed, Senses, list_actions, make_feed
+from sb3_subgoals.agent.feeds import Feed, Senses, Step, list_actions, make_feed
 from sb3_subgoals.agent.learner import EXPLORATIONS, Learner
 from sb3_subgoals.agent.model import WorldModel
 from sb3_subgoals.agent.policy import LOST, Policy
 from sb3_subgoals.agent.rollout import Rollout
 from sb3_subgoals.agent.spaces import space_from_data, space_to_data
-from sb3_subgoals.checks import check_choice, check_count, check_size
+from sb3_subgoals.checks import check_choice, check_count, check_flag, check_size
 from sb3_subgoals.encoders import StateKey, make_encoder
 from sb3_subgoals.encoders.batches import describe
 from sb3_subgoals.encoders.choice import EncoderOption
 from sb3_subgoals.graph.hierarchy import Hierarchy
 from sb3_subgoals.graph.memory import MAX_STATES, NeighbourMemory
+from sb3_subgoals.interrupts import HeldInterrupt
 from sb3_subgoals.saving import FilePath, SaveFileError, blame_file, read_file, write_file
 
 FILE_KIND = "SubgoalAgent"
@@ -120,25 +121,23 @@ class SubgoalAgent:
         hook = self._init_callback(callback, progress_bar)
         hook.on_training_start(locals(), globals())
         hook.on_rollout_start()
-        while self.num_timesteps < total_timesteps:
-            actions, step, keys_changed = rollout.step(self.learner, self.settings.early_resets)
-            self.num_timesteps += len(actions)
-            if keys_changed:
-                self._start_learner()
-                rollout.trips, logged = [], 0
-            if callback is not None or progress_bar:
-                dones, rewards = np.logical_or(step.terminated, step.truncated), np.array(step.rewards)
-                hook.update_locals(
-                    {"actions": actions, "new_obs": step.batch, "rewards": rewards, "dones": dones, "infos": step.infos}
-                )
-                if not hook.on_step():
-                    break
-            if log_interval and self.learner.episodes >= logged + log_interval:
-                logged = self.learner.episodes
-                hook.on_rollout_end()
-                self.dump_logs()
-                hook.on_rollout_start()
-        self._file_trips()
+        with HeldInterrupt() as interrupt:
+            while self.num_timesteps < total_timesteps and not interrupt.asked:
+                actions, step, keys_changed = rollout.step(self.learner, self.settings.early_resets)
+                self.num_timesteps += len(actions)
+                if keys_changed:
+                    self._start_learner()
+                    rollout.trips, logged = [], 0
+                if callback is not None or progress_bar:
+                    hook.update_locals(_callback_locals(actions, step))
+                    if not hook.on_step():
+                        break
+                if log_interval and self.learner.episodes >= logged + log_interval:
+                    logged = self.learner.episodes
+                    hook.on_rollout_end()
+                    self.dump_logs()
+                    hook.on_rollout_start()
+            self._file_trips()
         hook.on_rollout_end()
         hook.on_training_end()
         return self
@@ -210,7 +209,7 @@ class SubgoalAgent:
         agent = cls.__new__(cls)
         with blame_file(path):
             observations, actions = (space_from_data(header[name]) for name in ("observation_space", "action_space"))
-            agent._set_up(observations, actions, settings, header["stacked"], header["seed"])
+            agent._set_up(observations, actions, settings, check_flag("stacked", header["stacked"]), header["seed"])
             agent.num_timesteps, agent._rng.bit_generator.state = int(header["num_timesteps"]), header["rng"]
             learner = agent.learner
             agent.senses.encoder.restore(groups.get("encoder", {}))
@@ -301,3 +300,8 @@ class SubgoalAgent:
         hook = CallbackList([hook, ProgressBarCallback()]) if progress_bar else hook
         hook.init_callback(self)  # type: ignore[arg-type]
         return hook
+
+
+def _callback_locals(actions: list[Any], step: Step) -> dict[str, Any]:
+    dones, rewards = np.logical_or(step.terminated, step.truncated), np.array(step.rewards)
+    return {"actions": actions, "new_obs": step.batch, "rewards": rewards, "dones": dones, "infos": step.infos}

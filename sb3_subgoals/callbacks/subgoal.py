@@ -1,5 +1,6 @@
 """The one callback that users pass to ``learn``."""
 
+import pickle
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +13,11 @@ from sb3_subgoals.callbacks.demonstration import check_demonstrator, demonstrate
 from sb3_subgoals.callbacks.replay import BonusLedger
 from sb3_subgoals.callbacks.report import record_figure, record_numbers
 from sb3_subgoals.callbacks.setup import check_learner, find_wrapper
-from sb3_subgoals.checks import check_count
+from sb3_subgoals.checks import check_count, check_flag
 from sb3_subgoals.guidance.guide import Guide
 from sb3_subgoals.guidance.lessons import Teacher
-from sb3_subgoals.saving import FilePath
+from sb3_subgoals.interrupts import HeldInterrupt
+from sb3_subgoals.saving import FilePath, blame_file, replacing
 
 WARM_UPDATES = 200
 
@@ -49,9 +51,8 @@ class SubgoalCallback(BaseCallback):
         super().__init__(verbose)
         if (save_freq is None) != (save_path is None):
             raise ValueError("Checkpoints need both save_freq and save_path.")
-        if not isinstance(guidance, bool):
-            raise ValueError(f"guidance must be True or False; got {guidance!r}")
-        self.guidance, self.route_memory_mb = guidance, check_count("route_memory_mb", route_memory_mb)
+        self.guidance = check_flag("guidance", guidance)
+        self.route_memory_mb = check_count("route_memory_mb", route_memory_mb)
         if demonstrator is not None and not callable(getattr(demonstrator, "predict", None)):
             raise TypeError(f"demonstrator must have a predict method, as a Planner does; got {demonstrator!r}")
         self._demonstrator = demonstrator
@@ -85,11 +86,11 @@ class SubgoalCallback(BaseCallback):
             self.guide = earlier
             earlier.experience.catch_up()
         else:
-            self.guide = self.wrapper.attachment = Guide(
-                self.model, self.wrapper.shaper, max_bytes, self._new_teacher()
-            )
+            guide = Guide(self.model, self.wrapper.shaper, max_bytes, self._new_teacher())
             if groups := earlier.to_groups():
-                self.guide.restore(groups)
+                with blame_file("The file that the subgoal wrapper was loaded from"):
+                    guide.restore(groups)
+            self.guide = self.wrapper.attachment = guide
 
     def _new_teacher(self) -> Teacher:
         return Teacher()
@@ -108,7 +109,8 @@ class SubgoalCallback(BaseCallback):
 
     def _on_rollout_start(self) -> None:
         if self.guide:
-            self.guide.practise()
+            with HeldInterrupt():
+                self.guide.practise()
 
     def _on_step(self) -> bool:
         if self.wrapper.shaper.options.evaluation:
@@ -148,10 +150,12 @@ class SubgoalCallback(BaseCallback):
 
     def _checkpoint(self) -> None:
         steps = self.num_timesteps
-        self.model.save(self.save_path / f"model_{steps}.zip")
+        with replacing(self.save_path / f"model_{steps}.zip") as file:
+            self.model.save(file)  # type: ignore[arg-type]
         if normaliser := self.model.get_vec_normalize_env():
-            normaliser.save(str(self.save_path / f"vecnormalize_{steps}.pkl"))
-        # Written last and atomically, so a checkpoint that has this file is complete.
+            with replacing(self.save_path / f"vecnormalize_{steps}.pkl") as file:
+                pickle.dump(normaliser, file)
+        # Written last, so a checkpoint that has this file is complete.
         self.wrapper.save(self.save_path / f"subgoals_{steps}.npz")
         if self.verbose:
             print(f"Saved a checkpoint at {steps} steps to {self.save_path}")

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from sb3_subgoals.encoders.batches import batch_of, leaves, part_at, rows_of
+from sb3_subgoals.encoders.batches import batch_of, describe, leaves, part_at, rows_of
 from sb3_subgoals.encoders.features import Image, is_picture
 from sb3_subgoals.encoders.hashing import stable_key
 
@@ -38,6 +38,10 @@ class Encoder(ABC):
         for path, image in self._images:
             return image.frames(part_at(observations, path)[row : row + 1])[0].copy()
         return None
+
+    def agrees_with(self, other: "Encoder") -> bool:
+        """Whether both give an observation the same key. Two functions are taken on trust."""
+        return type(other) is type(self) and describe(other.space) == describe(self.space)
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         """What the encoder has learned."""

@@ -68,6 +68,13 @@ class GridEncoder(Encoder):
             self._grids, self._keep_whole = grids, False
         return grids is not None
 
+    def agrees_with(self, other: Any) -> bool:
+        def manner(encoder: GridEncoder) -> list[Any]:
+            return [encoder._stacked, encoder._keep_whole, *map(type, encoder._features)]
+
+        alike = super().agrees_with(other) and manner(other) == manner(self)
+        return alike and all(map(np.array_equal, self._grids, other._grids))
+
     def to_arrays(self) -> dict[str, np.ndarray]:
         arrays = {"flags": np.array([self._keep_whole, self._adapting])}
         arrays |= {f"grid{index}": grid for index, grid in enumerate(self._grids)}

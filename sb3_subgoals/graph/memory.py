@@ -148,16 +148,24 @@ class NeighbourMemory:
         """Record what ``to_arrays`` gave."""
         self.add(arrays["keys"], arrays["actions"], arrays["next_keys"], arrays["counts"])
 
+    def merge(self, *others: "NeighbourMemory") -> None:
+        """Add other memories' transitions, as if their runs had followed this one's. Their keys must mean the same."""
+        for other in others:
+            self.dropped += other.dropped
+            self.add_arrays(other.to_arrays())
+
     def _make_room(self) -> None:
         n_states, n_edges = self._sizes.tolist()
         if len(self._states) < min(n_states + 2, self.max_states):
-            self._states = grown(self._states, n_states + 2, self.max_states)
-            if len(self._states) > _MAX_LOAD * len(self._state_table):
-                self._state_table = _file_states(self.states, _empty_table(len(self._states)))
+            states = grown(self._states, n_states + 2, self.max_states)
+            if len(states) > _MAX_LOAD * len(self._state_table):
+                self._state_table = _file_states(self.states, _empty_table(len(states)))
+            self._states = states  # last, so that Ctrl-C cannot leave the table too small
         if len(self._edges) < min(n_edges + 1, EDGES_PER_STATE * self.max_states):
-            self._edges = grown(self._edges, n_edges + 1, EDGES_PER_STATE * self.max_states)
-            if len(self._edges) > _MAX_LOAD * len(self._edge_table):
-                self._edge_table = _file_edges(self.edges, _empty_table(len(self._edges)))
+            edges = grown(self._edges, n_edges + 1, EDGES_PER_STATE * self.max_states)
+            if len(edges) > _MAX_LOAD * len(self._edge_table):
+                self._edge_table = _file_edges(self.edges, _empty_table(len(edges)))
+            self._edges = edges
 
 
 _MAX_LOAD = 0.7

@@ -49,6 +49,8 @@ class Book:
 
     def restore(self, arrays: Columns) -> None:
         """Fill an empty book with what ``to_arrays`` gave."""
+        if not (arrays["weight"] > 0).all():
+            raise ValueError("a lesson's weights must be above 0")
         for lesson in np.unique(arrays["lesson"]):
             steps = {name: values[arrays["lesson"] == lesson] for name, values in arrays.items() if name != "lesson"}
             weights, self.lessons = steps.pop("weight"), int(lesson)

@@ -146,13 +146,10 @@ class Guide:
 
         model, names = self.model, self.experience.columns
         smoothing, focus = torch.tensor(manners, device=model.device).T[..., None]
-        temperature = q_temperature(self._shaper.rewards.scale, self.experience.usual.base, getattr(model, "gamma", 0))
         model.policy.set_training_mode(True)
         for update in range(n_updates):
             batch = {name: np.concatenate([columns[name][rows[update]] for columns, rows in draws]) for name in names}
-            actions = torch.as_tensor(batch.pop("action"), device=model.device)
-            arguments = self.experience.as_input(batch), actions, smoothing, focus, temperature
-            self._imitator.optimiser.step(partial(self._imitator.loss, *arguments), measure=update == 0)
+            self._imitator.optimiser.step(partial(self._loss, batch, smoothing, focus), measure=update == 0)
         model.policy.set_training_mode(False)
         self.updates += n_updates
 
@@ -169,8 +166,23 @@ class Guide:
         self._rng.bit_generator.state = json.loads(groups["guide"]["rng"].item())
         for book, arrays in (self.rewarded, groups["rewarded"]), (self.exploring, groups["exploring"]):
             columns = self.experience.columns.items()
-            if all(name in arrays and arrays[name].shape[1:] == column.shape[1:] for name, column in columns):
+            fits = all(name in arrays and arrays[name].shape[1:] == column.shape[1:] for name, column in columns)
+            if fits and len(arrays["weight"]):
                 book.restore(arrays)
+                self._check_rows({name: arrays[name] for name in self.experience.columns})
+
+    def _check_rows(self, rows: Columns) -> None:
+        """Have the policy raise now if it cannot take the lowest or highest values."""
+        ends = {name: np.stack([values.min(0), values.max(0)] * RUN_LENGTH) for name, values in rows.items()}
+        none = torch.zeros(2 * RUN_LENGTH, 1, device=self.model.device)
+        with torch.no_grad():
+            self._loss(ends, none, none)
+
+    def _loss(self, batch: Columns, smoothing: torch.Tensor, focus: torch.Tensor) -> torch.Tensor:
+        actions = torch.as_tensor(batch.pop("action"), device=self.model.device)
+        gamma = getattr(self.model, "gamma", 0)
+        temperature = q_temperature(self._shaper.rewards.scale, self.experience.usual.base, gamma)
+        return self._imitator.loss(self.experience.as_input(batch), actions, smoothing, focus, temperature)
 
     def _study(self, walk: Walk) -> None:
         steps, weights = self.teacher.lesson(walk, self._shaper.discovery.memory, OFF_ROUTE * max(self._doubt, 0.2))

@@ -98,9 +98,9 @@ class Teacher:
         return {"depths": self._depths, "repeats": self._repeats, "hazards": np.array(hazards, np.int64).reshape(-1, 4)}
 
     def restore(self, arrays: dict[str, np.ndarray], memory: NeighbourMemory) -> None:
-        self._memory, self._depths = memory, arrays["depths"].astype(np.int32)
-        self._repeats = arrays["repeats"]
-        self._hazards = {(key, action): counts for key, action, *counts in arrays["hazards"].tolist()}
+        self._memory, self._depths = memory, arrays["depths"].astype(np.int32).ravel()
+        self._repeats = arrays["repeats"].astype(float).reshape(2)
+        self._hazards = {(key, action): [bad, tries] for key, action, bad, tries in arrays["hazards"].tolist()}
 
     def _update_depths(
         self, memory: NeighbourMemory, keys: np.ndarray, states: np.ndarray, from_start: bool

@@ -33,7 +33,7 @@ _UNLIMITED = 1 << 50
 class Mirror(ABC):
     """Holds the live env's state in its simulator's LIVE slot."""
 
-    simulator: Any
+    simulator: Any = None
     behaviour_size: int
     slots = N_SLOTS  # how many states a search may keep
 

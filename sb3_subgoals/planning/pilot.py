@@ -31,19 +31,21 @@ class Pilot:
 
     def __init__(self, live: gym.Env, settings: Settings, hooks: Hooks, rng: np.random.Generator):
         self.settings, self.hooks, self.rng = settings, hooks, rng
-        self.mirror: Mirror = make_mirror(live, hooks)
-        self.search: Any = None
-        self._observation: Any = None
-        self._scales: Scales | None = None
+        self._earlier_calls, self._cut_short = 0, False
+        self._start_afresh(live)
         self._calls_per_second = 0.0
         self._numbered = isinstance(live.observation_space, gym.spaces.Discrete)
 
     @property
     def calls(self) -> int:
-        return int(self.mirror.simulator.calls()) if self.mirror.state is not None else 0
+        return self._earlier_calls + (0 if self.mirror.simulator is None else int(self.mirror.simulator.calls()))
 
     def act(self, live: gym.Env, observation: Any, new_episode: bool, budget: int, deadline: float | None) -> int:
         """Choose an action, counted from 0, within ``budget`` model calls and by the deadline."""
+        if self._cut_short:  # by Ctrl-C or an error, so the search may be half updated
+            self._earlier_calls = self.calls
+            self._start_afresh(live)
+        self._cut_short = True
         first = self.search is None
         stop = self.calls + budget - 1  # the last call simulates the chosen action
         self._catch_up(live, observation, new_episode, budget)
@@ -61,7 +63,14 @@ class Pilot:
         self.search.think(stop - self.calls if deadline is None else 0, self.rng)
         action = self.search.act(self.rng)
         self.mirror.expect(action, self.rng)
+        self._cut_short = False
         return action
+
+    def _start_afresh(self, live: gym.Env) -> None:
+        self.mirror: Mirror = make_mirror(live, self.hooks)
+        self.search: Any = None
+        self._observation: Any = None
+        self._scales: Scales | None = None
 
     def _test_plan(self, calls: int, budget: int) -> None:
         """A sweep would seize on a rare stroke of luck that the first checks missed, so new plans are replayed."""

@@ -1,9 +1,7 @@
 """The planners as an agent with SB3's ``predict``."""
 
-import math
 import time
 from collections.abc import Callable
-from numbers import Real
 from typing import Any
 
 import gymnasium as gym
@@ -11,6 +9,7 @@ import numpy as np
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecEnv
 
+from sb3_subgoals.checks import check_count, check_size
 from sb3_subgoals.planning.env_simulator import Hooks, policy_of, value_of
 from sb3_subgoals.planning.live_envs import (
     FOREIGN_OBSERVATION,
@@ -67,13 +66,12 @@ class Planner:
         leaf_value: BaseAlgorithm | Callable[[Any], float] | None = None,
     ):
         check_env(env)
-        if budget is not None and not (isinstance(budget, Real) and 1 <= budget < _UNLIMITED and budget % 1 == 0):
-            raise ValueError(f"budget must be a whole number of model calls, at least 1, not {budget!r}.")
-        if milliseconds is not None and not (isinstance(milliseconds, Real) and 0 < milliseconds < math.inf):
-            raise ValueError(f"milliseconds must be a number above 0, not {milliseconds!r}.")
+        budget = None if budget is None else check_count("budget", budget, high=_UNLIMITED)
+        if milliseconds is not None and not check_size("milliseconds", milliseconds):
+            raise ValueError("milliseconds must be above 0.")
         self.env = env
         self.settings = resolve(search)
-        self.budget = int(budget) if budget else None if milliseconds else DEFAULT_BUDGET
+        self.budget = budget or (None if milliseconds else DEFAULT_BUDGET)
         self.milliseconds = milliseconds
         self._first_action = int(env.action_space.start)  # type: ignore[attr-defined]
         policy = policy_of(rollout_policy, self._first_action)

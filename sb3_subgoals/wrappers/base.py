@@ -6,8 +6,11 @@ from typing import Any, Self
 import numpy as np
 from gymnasium import spaces
 
+from sb3_subgoals.checks import check_choice, check_size
+from sb3_subgoals.discovery import Discovery
 from sb3_subgoals.encoders import Encoder
 from sb3_subgoals.encoders.batches import describe
+from sb3_subgoals.encoders.choice import ENCODERS
 from sb3_subgoals.graph.memory import NeighbourMemory
 from sb3_subgoals.options import Options
 from sb3_subgoals.rewards import TaskRewards
@@ -51,6 +54,16 @@ class ShaperAccess:
         """Bring the subgoals up to date now, without waiting for the schedule."""
         self.shaper.rebuild()
 
+    def merge(self, *others: "ShaperAccess") -> None:
+        """Add the memories of other runs' wrappers to this one, and rebuild the subgoals."""
+        if not all(self.encoder.agrees_with(other.encoder) for other in others):
+            raise ValueError(
+                "These wrappers give different keys to one observation: their spaces or encoders differ, or each has "
+                'fitted its own grid. For runs that are to be merged, pass encoder="exact" or a function.'
+            )
+        self.memory.merge(*(other.memory for other in others))
+        self.rebuild()
+
     def set_evaluation(self, evaluation: bool = True) -> None:
         """In evaluation mode there is no bonus, and the memory is left alone."""
         self.shaper.options.evaluation = bool(evaluation)
@@ -85,7 +98,10 @@ class ShaperAccess:
         with blame_file(path):
             saved = header["options"]
             n_states = len(np.union1d(groups["discovery"]["keys"], groups["discovery"]["next_keys"]))
-            Options(**saved)
+            Discovery(Options(**saved))
+            check_choice("encoder", "auto" if saved["encoder"] is None else saved["encoder"], ENCODERS)
+            for name, total in header["rewards"].items():
+                check_size(name, total)
         if saved["encoder"] is None and not callable(options.get("encoder")):
             raise SaveFileError(f"{path} was saved with a function as its encoder. Pass it to load as encoder=.")
         if saved["encoder"] is not None and options.get("encoder", saved["encoder"]) != saved["encoder"]:

@@ -39,6 +39,7 @@ class SubgoalReward(ShaperAccess, gym.Wrapper, gym.utils.RecordConstructorArgs):
 
         stack.check_inner_layers(is_wrapped, SubgoalReward)
         settings = Options(**options)
+        settings.evaluation |= stack.is_zoo_evaluation()
         if settings.encoder == "auto" and is_wrapped(StateKey):
             settings.encoder = "info"
         stacked = is_wrapped(gym.wrappers.FrameStackObservation)

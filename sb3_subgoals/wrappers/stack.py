@@ -2,6 +2,7 @@
 
 import inspect
 import math
+import traceback
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -90,6 +91,15 @@ def check_inner_layers(is_wrapped: Callable[[type[gym.Wrapper]], bool], ours: ty
         raise WrapperOrderError("Autoreset lies inside the subgoal wrapper, so a reset would look like a step.")
     if is_wrapped(ours):
         raise WrapperOrderError("The env has a SubgoalReward already. Use one subgoal wrapper, not two.")
+
+
+def is_zoo_evaluation() -> bool:
+    """Whether rl_zoo3 is building an env to evaluate on. It wraps that as for training, and sums its rewards."""
+    return any(
+        frame.f_globals.get("__name__", "").startswith("rl_zoo3.")
+        and (frame.f_code.co_name == "create_test_env" or frame.f_locals.get("eval_env") is True)
+        for frame, _ in traceback.walk_stack(inspect.currentframe())
+    )
 
 
 def refuse_vector_env(env: Any) -> None:

@@ -12,6 +12,7 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepR
 
 from sb3_subgoals.encoders import StateKey
 from sb3_subgoals.encoders.batches import counts_frames_first
+from sb3_subgoals.interrupts import HeldInterrupt
 from sb3_subgoals.layers import layers
 from sb3_subgoals.options import Options
 from sb3_subgoals.shaping import Shaper, report_no_bonus
@@ -32,6 +33,7 @@ class VecSubgoalReward(ShaperAccess, VecEnvWrapper):
         _check_inner_layers(venv)
         VecEnvWrapper.__init__(self, venv)
         settings = Options(**options)
+        settings.evaluation |= stack.is_zoo_evaluation()
         if settings.encoder == "auto" and all(venv.env_is_wrapped(StateKey)):
             settings.encoder = "info"
         stacked = all(venv.env_is_wrapped(gym.wrappers.FrameStackObservation))
@@ -64,7 +66,8 @@ class VecSubgoalReward(ShaperAccess, VecEnvWrapper):
 
     def step_wait(self) -> VecEnvStepReturn:
         try:
-            observations, raw_rewards, dones, infos = self.venv.step_wait()
+            with HeldInterrupt():  # an env that has ended and not been reset could not go on
+                observations, raw_rewards, dones, infos = self.venv.step_wait()
             task_rewards = rewards = list(map(float, raw_rewards.tolist()))
             if self.shaper.options.evaluation:
                 report_no_bonus(task_rewards, infos)
