@@ -5,11 +5,12 @@ python -m benchmarks.agent.atari [--keys ram|pixels] [--sticky] [--steps 500000]
 
 import argparse
 import time
-from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
 from benchmarks.agent.tasks import Tally, montezuma, play
+from benchmarks.jobs import add_arguments, run_all
 from benchmarks.timing import print_table
 from sb3_subgoals import SubgoalAgent
 
@@ -19,8 +20,9 @@ def run(options, seed):
     agent, started = SubgoalAgent(env, seed), time.process_time()
     agent.learn(options.steps, lambda *_: env.best < options.target)
     own_seconds = time.process_time() - started - env.seconds
-    agent.save(path := Path("out") / f"montezuma-{options.keys}-{'sticky-' * options.sticky}{seed}.zip")
-    agent, fresh = SubgoalAgent.load(path), montezuma(options.keys, options.sticky)
+    with TemporaryDirectory() as folder:
+        agent.save(f"{folder}/agent")
+        agent, fresh = SubgoalAgent.load(f"{folder}/agent"), montezuma(options.keys, options.sticky)
     score = np.mean([play(agent, fresh, 1000 + episode)[0] for episode in range(5 if options.sticky else 1)])
     firsts = [f"{steps:,}" if steps < np.inf else "never" for steps in map(env.steps_to, (100, 400, 2500))]
     times = [f"{1e6 * seconds / env.steps:.0f}" for seconds in (own_seconds, env.seconds)]
@@ -34,6 +36,8 @@ if __name__ == "__main__":
     parser.add_argument("--steps", type=int, default=500_000)
     parser.add_argument("--target", type=int, default=2500)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    add_arguments(parser, "out/agent")
     options = parser.parse_args()
     header = ["Seed", "Steps", "To 100", "To 400", "To 2,500", "Best", "`predict`", "States", "Agent, µs", "Env, µs"]
-    print_table(header, (run(options, seed) for seed in options.seeds))
+    name = f"montezuma.{options.keys}.{options.sticky}.{options.steps}.{options.target}"
+    print_table(header, run_all(run, {f"{name}.{seed}": (options, seed) for seed in options.seeds}, options).values())

@@ -10,11 +10,12 @@ import gymnasium as gym
 import numpy as np
 
 from benchmarks.agent.tasks import Tally, fixed_minigrid, play
+from benchmarks.jobs import add_arguments, run_all
 from benchmarks.timing import print_table
 from sb3_subgoals import SubgoalAgent
 
 MINIGRID = ["MiniGrid-DoorKey-16x16-v0", "MiniGrid-KeyCorridorS3R3-v0", "MiniGrid-MultiRoom-N6-v0"]
-TOY_TEXT = {"Taxi-v4": 15_000, "FrozenLake-v1": 10_000, "FrozenLake8x8-v1": 40_000}
+TOY_TEXT = {"Taxi-v4": 15_000, "FrozenLake-v1": 10_000, "FrozenLake8x8-v1": 200_000}
 
 
 def steps_to_solve(env_id, keys, seed, cap):
@@ -28,8 +29,10 @@ def steps_to_solve(env_id, keys, seed, cap):
     return np.inf
 
 
-def minigrid_row(env_id, keys, seeds, cap):
-    steps = np.array([steps_to_solve(env_id, keys, seed, cap) for seed in seeds])
+def minigrid_row(env_id, keys, options):
+    cap = options.cap
+    cases = {f"{env_id}.{keys}.{cap}.{seed}": (env_id, keys, seed, cap) for seed in range(*options.seeds)}
+    steps = np.array(list(run_all(steps_to_solve, cases, options).values()))
     figures = (f"{value:,.0f}" if value <= cap else f"over {cap:,}" for value in (np.median(steps), steps.max()))
     return [env_id, keys, f"{np.isfinite(steps).sum()} of {len(steps)}", *figures]
 
@@ -47,10 +50,14 @@ def expected_return(env, policy=None):
     return env.unwrapped.initial_state_distrib @ values
 
 
-def toy_text_row(env_id, steps, seeds):
+def learned_return(env_id, steps, seed):
     env = gym.make(env_id)
-    agents = (SubgoalAgent(env_id, seed).learn(steps) for seed in seeds)
-    returns = [expected_return(env, agent.predict(np.arange(env.observation_space.n))[0]) for agent in agents]
+    return expected_return(env, SubgoalAgent(env_id, seed).learn(steps).predict(np.arange(env.observation_space.n))[0])
+
+
+def toy_text_row(env_id, steps, options):
+    cases = {f"{env_id}.{steps}.{seed}": (env_id, steps, seed) for seed in range(*options.seeds)}
+    env, returns = gym.make(env_id), list(run_all(learned_return, cases, options).values())
     return [env_id, f"{steps:,}", *(f"{value:.3f}" for value in (expected_return(env), np.mean(returns), min(returns)))]
 
 
@@ -60,11 +67,11 @@ if __name__ == "__main__":
     parser.add_argument("--keys", nargs="+", default=["ahead"])
     parser.add_argument("--seeds", nargs=2, type=int, default=[0, 10], help="the first, and one past the last")
     parser.add_argument("--cap", type=int, default=30_000)
+    add_arguments(parser, "out/agent")
     options = parser.parse_args()
-    seeds = range(*options.seeds)
     if options.suite == "minigrid":
-        rows = (minigrid_row(env_id, keys, seeds, options.cap) for keys in options.keys for env_id in MINIGRID)
+        rows = [minigrid_row(env_id, keys, options) for keys in options.keys for env_id in MINIGRID]
         print_table(["Env", "Keys", "Solved", "Median steps", "Most"], rows)
     else:
-        rows = (toy_text_row(env_id, steps, seeds) for env_id, steps in TOY_TEXT.items())
+        rows = [toy_text_row(env_id, steps, options) for env_id, steps in TOY_TEXT.items()]
         print_table(["Env", "Steps", "Optimal return", "Mean", "Worst seed"], rows)

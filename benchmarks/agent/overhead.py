@@ -5,8 +5,6 @@ python -m benchmarks.agent.overhead
 
 import time
 
-import gymnasium as gym
-
 from benchmarks.agent.tasks import Tally, fixed_minigrid, montezuma
 from benchmarks.timing import print_table
 from sb3_subgoals import SubgoalAgent
@@ -15,9 +13,9 @@ from sb3_subgoals.encoders import AtariRam
 LARGE, STEPS = 100_000, 10_000
 
 
-def measure(name, env, states=0):
+def measure(name, env, states=0, **options):
     env = Tally(env)
-    agent = SubgoalAgent(env, seed=0).learn(3000)  # compiles, and lets the encoder settle
+    agent = SubgoalAgent(env, seed=0, **options).learn(3000)  # compiles, and lets the encoder settle
     while len(agent.memory) < states:
         agent.learn(5000, reset_num_timesteps=False)
     env.seconds, started = 0.0, time.process_time()
@@ -29,16 +27,10 @@ def measure(name, env, states=0):
 def rows():
     yield measure("DoorKey-16x16, `MiniGridPose(door_ahead=True)`", fixed_minigrid("MiniGrid-DoorKey-16x16-v0", 0))
     yield measure("DoorKey-16x16, 7x7 view", fixed_minigrid("MiniGrid-DoorKey-16x16-v0", 0, "view"))
-    busy = gym.make("MiniGrid-Dynamic-Obstacles-16x16-v0", n_obstacles=8)
-    yield measure("Dynamic-Obstacles-16x16, whole grid", whole_grid(busy), LARGE)
+    crowded = fixed_minigrid("MiniGrid-KeyCorridorS6R3-v0", 0, "grid")
+    yield measure("KeyCorridorS6R3, whole grid", crowded, LARGE, encoder="exact")
     yield measure("Montezuma, 5 RAM bytes", montezuma())
     yield measure("Montezuma, all RAM bytes", AtariRam(montezuma().env, addresses=range(128)), LARGE)
-
-
-def whole_grid(env):
-    from minigrid.wrappers import FullyObsWrapper, ImgObsWrapper
-
-    return ImgObsWrapper(FullyObsWrapper(env))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Run suites of tasks, arms and seeds in parallel, then write their tables and curves.
 
-    python -m benchmarks.learning minigrid beyond --jobs 2
+    python -m benchmarks.learning minigrid beyond
+    python -m benchmarks.learning minigrid --sweep visit_bonus=0 visit_bonus=0.02
 
 Each run is saved as it ends, so the same command carries on after an interruption.
 """
@@ -8,10 +9,8 @@ Each run is saved as it ends, so the same command carries on after an interrupti
 import argparse
 import json
 from itertools import product
-from pathlib import Path
 
-from joblib import Parallel, delayed
-
+from benchmarks.jobs import add_arguments, run_all
 from benchmarks.learning.arms import ABLATIONS, ARMS
 from benchmarks.learning.report import draw_curves, table
 from benchmarks.learning.run import run
@@ -32,14 +31,8 @@ SUITES = {
 }
 
 
-def run_and_save(path, task, arm, seed, cap):
-    result = run(task, arm, seed, lasting=arm == "ours" and task in MAIN, cap=cap)
-    partial = path.with_suffix(".partial")
-    partial.write_text(json.dumps(result))
-    partial.replace(path)
-    return f"{task}, {arm}, seed {seed}: " + (
-        f"solved at {result['solved_at']:,}" if result["solved_at"] else "ran to its cap"
-    )
+def run_case(task, arm, seed, cap):
+    return run(task, arm, seed, lasting=arm == "ours" and task in MAIN, cap=cap)
 
 
 def main():
@@ -49,30 +42,26 @@ def main():
     parser.add_argument("--tasks", nargs="+", choices=TASKS, help="run only these")
     parser.add_argument("--seeds", type=int, help="how many; 0 only writes the report")
     parser.add_argument("--cap", type=int, help="env steps after which a run counts as unsolved")
-    parser.add_argument("--jobs", type=int, default=2)
-    parser.add_argument("--out", type=Path, default=Path("out/learning"))
+    parser.add_argument(
+        "--sweep", nargs="+", default=[], metavar="OPTION=VALUE", help="arms with these wrapper options"
+    )
+    add_arguments(parser, "out/learning")
     arguments = parser.parse_args()
     arguments.out.mkdir(parents=True, exist_ok=True)
 
     for suite in arguments.suites:
         tasks, arms, n_seeds = SUITES[suite]
         seeds = range(101, 101 + (n_seeds if arguments.seeds is None else arguments.seeds))
-        runs = {
-            arguments.out / f"{task}.{arm}.{seed}.json": (task, arm, seed)
-            for seed, arm, task in product(seeds, arguments.arms or arms, arguments.tasks or tasks)
+        chosen = [*(arguments.arms or []), *arguments.sweep]
+        cases = {
+            f"{task}.{arm}.{seed}": (task, arm, seed, arguments.cap)
+            for seed, arm, task in product(seeds, chosen or arms, arguments.tasks or tasks)
         }
-        jobs = (delayed(run_and_save)(path, *which, arguments.cap) for path, which in runs.items() if not path.exists())
-        for line in Parallel(arguments.jobs, return_as="generator_unordered")(jobs):
-            print(line, flush=True)
+        run_all(run_case, cases, arguments)
 
-        results = {
-            task: {
-                arm: [json.loads(path.read_text()) for path in sorted(arguments.out.glob(f"{task}.{arm}.*.json"))]
-                for arm in ARMS
-                if arm in arms
-            }
-            for task in tasks
-        }
+        results = {task: {arm: [] for arm in [*arms, *chosen]} for task in tasks}
+        for result in (json.loads(path.read_bytes()) for path in sorted(arguments.out.glob("*.json"))):
+            results.get(result["task"], {}).get(result["arm"], []).append(result)
         (arguments.out / f"{suite}.md").write_text(table(results), encoding="utf-8")
         draw_curves(results).savefig(arguments.out / f"{suite}.png", dpi=80)
         print(table(results))

@@ -1,5 +1,6 @@
 """The arms: what wraps the env, and which callback goes to ``learn``."""
 
+import json
 from functools import partial
 
 import numpy as np
@@ -96,3 +97,9 @@ ARMS = {
     "planner-first": planner_first,
     **ABLATIONS,
 }
+
+
+def make_arm(name):
+    """One of ``ARMS``, or ours with one wrapper option, given in JSON as in ``visit_bonus=0.02``."""
+    option, _, value = name.partition("=")
+    return plugin(**{option: json.loads(value)}) if value else ARMS[name]

@@ -9,7 +9,7 @@ import torch
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_vec_env
 
-from benchmarks.learning.arms import ARMS
+from benchmarks.learning.arms import make_arm
 from benchmarks.learning.tasks import N_ENVS, TASKS, make_learner
 
 WINDOW, NEEDED = 100, 90
@@ -58,7 +58,7 @@ def evaluate(model, task, episodes_per_env=5, n_envs=20):
 def run(task_name, arm, seed, lasting=False, cap=None):
     torch.set_num_threads(1)
     task = dataclasses.replace(TASKS[task_name], cap=cap or TASKS[task_name].cap)
-    env, callbacks = ARMS[arm](make_vec_env(task.make_env, N_ENVS))
+    env, callbacks = make_arm(arm)(make_vec_env(task.make_env, N_ENVS))
     # SB3 seeds env i with seed + i, so runs with neighbouring seeds would share layouts.
     model = make_learner(task.learner, env, 100 * seed, 2 * task.cap)
     progress = Progress(task, lasting)

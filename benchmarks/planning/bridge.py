@@ -5,6 +5,7 @@ import argparse
 import gymnasium as gym
 import numpy as np
 
+from benchmarks.jobs import add_arguments, run_all
 from benchmarks.timing import print_table
 from sb3_subgoals import Planner, SubgoalReward
 from sb3_subgoals.envs.layouts import generate_rooms
@@ -51,7 +52,9 @@ def compare(seed):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", nargs=2, type=int, default=[100, 110], help="the first, and one past the last")
-    games = [compare(seed) for seed in range(*parser.parse_args().seeds)]
+    add_arguments(parser, "out/planning")
+    options = parser.parse_args()
+    games = list(run_all(compare, {f"bridge.{seed}": [seed] for seed in range(*options.seeds)}, options).values())
     steps = {name: np.array([game[name] for game in games]) for name in games[0]}
     rows = ([name, f"{np.isfinite(row).sum()} of {len(row)}", f"{np.median(row):.0f}"] for name, row in steps.items())
     print_table(["Search", "Solved", "Median steps"], rows)

@@ -2,6 +2,7 @@
 
 import argparse
 
+from benchmarks.jobs import add_arguments
 from benchmarks.planning.games import Trial, report, results
 
 STEADY = [Trial("archive", 50_000), Trial("archive", 50_000, random_waypoints=True), Trial("archive", 5_000)]
@@ -11,9 +12,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--games", type=int, default=10, help="on each map")
     parser.add_argument("--noisy-games", type=int, default=4, help="on each map, at each level of noise")
-    parser.add_argument("--jobs", type=int, default=1)
+    add_arguments(parser, "out/planning")
     options = parser.parse_args()
-    played = results("default", STEADY, options.games, options.jobs)
+    played = results(STEADY, options.games, options)
     if options.noisy_games:
-        played |= results("default", NOISY, options.noisy_games, options.jobs)
+        played |= results(NOISY, options.noisy_games, options)
     report(played)

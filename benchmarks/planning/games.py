@@ -1,19 +1,17 @@
-"""Playing and recording PTSP games for the benchmarks. Finished games are kept, so a run resumes where it stopped."""
+"""Playing and recording PTSP games for the benchmarks."""
 
-import json
 import os
 import time
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, astuple, dataclass
+from itertools import product
 from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
-from joblib import Parallel, delayed
 
+from benchmarks.jobs import run_all
 from sb3_subgoals import Planner
 from sb3_subgoals.envs.ptsp.generator import BUILT_IN
-
-OUT = Path("out/planning")
 
 
 @dataclass(frozen=True)
@@ -55,19 +53,14 @@ def play(trial: Trial, map_name: str, seed: int) -> dict:
     }
 
 
-def results(name: str, trials: list[Trial], games: int, jobs: int) -> dict[Trial, list[dict]]:
-    """Every game of every trial on every map, played now unless out/planning/<name>.jsonl has it."""
-    OUT.mkdir(parents=True, exist_ok=True)
-    path = OUT / f"{name}.jsonl"
-    with path.open("a+") as log:
-        log.seek(0)
-        done = {(Trial(**game["trial"]), game["map"], game["seed"]): game for game in map(json.loads, log)}
-        wanted = [(trial, map_name, seed) for seed in range(games) for trial in trials for map_name in maps()]
-        missing = [(t, m, seed) for t, m, seed in wanted if (t, Path(m).stem, seed) not in done]
-        for game in Parallel(jobs, return_as="generator")(delayed(play)(*game) for game in missing):
-            done[Trial(**game["trial"]), game["map"], game["seed"]] = game
-            print(json.dumps(game), file=log, flush=True)
-    return {trial: [done[t, Path(m).stem, seed] for t, m, seed in wanted if t == trial] for trial in trials}
+def results(trials: list[Trial], games: int, options) -> dict[Trial, list[dict]]:
+    """Every game of every trial on every map."""
+    cases = {
+        ".".join(map(str, (*astuple(trial), Path(map_name).stem, seed))): (trial, map_name, seed)
+        for seed, trial, map_name in product(range(games), trials, maps())
+    }
+    played = run_all(play, cases, options).values()
+    return {trial: [game for game in played if game["trial"] == asdict(trial)] for trial in trials}
 
 
 def steps_per_waypoint(game: dict) -> float:

@@ -5,14 +5,15 @@ import argparse
 import matplotlib.pyplot as plt
 import numpy as np
 
-from benchmarks.planning.games import OUT, Trial, report, results, steps_per_waypoint
+from benchmarks.jobs import add_arguments
+from benchmarks.planning.games import Trial, report, results, steps_per_waypoint
 
 # Each has the budget of its published runs.
 TRIALS = [Trial(search, 70_000) for search in ("mcts", "s-mcts", "qd-s-mcts")]
 TRIALS += [Trial(search, 50_000) for search in ("mcts-tuned", "qd-s-mcts-tuned")]
 
 
-def draw(played: dict[Trial, list[dict]]) -> None:
+def draw(played: dict[Trial, list[dict]], folder) -> None:
     measures = {"Waypoints reached": lambda game: game["waypoints"], "Steps per waypoint": steps_per_waypoint}
     figure, panels = plt.subplots(2, figsize=(10, 6.5), layout="constrained")
     for panel, (title, measure) in zip(panels, measures.items(), strict=True):
@@ -25,14 +26,14 @@ def draw(played: dict[Trial, list[dict]]) -> None:
         panel.set_xticks(range(len(names)), [name.removeprefix("ptsp_") for name in names])
         panel.set_ylabel(title)
         panel.legend(loc="center left", bbox_to_anchor=(1, 0.5))
-    figure.savefig(OUT / "planning-paper.png", dpi=80)
+    figure.savefig(folder / "planning-paper.png", dpi=80)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--games", type=int, default=10, help="on each map")
-    parser.add_argument("--jobs", type=int, default=1)
+    add_arguments(parser, "out/planning")
     options = parser.parse_args()
-    played = results("paper", TRIALS, options.games, options.jobs)
+    played = results(TRIALS, options.games, options)
     report(played)
-    draw(played)
+    draw(played, options.out)
