@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from sb3_subgoals.jit import kernel
+
 MAX_PHASES = 64
 RARE = 0.1
 LONGEST_DELAY = 100
@@ -32,11 +34,18 @@ class Odds:
         if self.delay:
             self.by_phase[*self._last, 2] += min(self.delay, LONGEST_DELAY)
         self._last, self.delay = (phase, action), 0
-        for column in range(1 + found):
-            self.by_phase[phase, action, column] += 1
-            for cell in ((entry, action), (-1, action), (entry, -1)):
-                self.by_entry[*cell, column] += 1
-        if found and self.n_phases < MAX_PHASES and self.by_entry[-1, action, 1] < RARE * self.by_entry[-1, action, 0]:
+        if _count(self.by_entry, self.by_phase, phase, entry, action, found) and self.n_phases < MAX_PHASES:
             self.n_phases += 1
             return self.n_phases - 1
         return phase
+
+
+@kernel
+def _count(by_entry: np.ndarray, by_phase: np.ndarray, phase: int, entry: int, action: int, found: bool) -> bool:
+    """Says whether this was a rare success."""
+    for column in range(1 + found):
+        by_phase[phase, action, column] += 1
+        by_entry[entry, action, column] += 1
+        by_entry[-1, action, column] += 1
+        by_entry[entry, -1, column] += 1
+    return found and by_entry[-1, action, 1] < RARE * by_entry[-1, action, 0]

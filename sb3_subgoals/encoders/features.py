@@ -108,7 +108,7 @@ class RandomProjection(Features):
         scale = np.where(density > 0, density, 1.0) / math.sqrt(len(origin))
         # numpy promises that the legacy generator's stream never changes, so saved keys stay valid.
         random = np.random.RandomState(0)
-        self.matrix = random.standard_normal((PROJECTED_COLUMNS, len(origin))) * scale
+        self.matrix = np.ascontiguousarray((random.standard_normal((PROJECTED_COLUMNS, len(origin))) * scale).T)
         self.grid = np.array([random.random(PROJECTED_COLUMNS), np.ones(PROJECTED_COLUMNS)])
 
     def __call__(self, batch: Any) -> np.ndarray:
@@ -164,11 +164,13 @@ def _shrink(frames: np.ndarray) -> np.ndarray:
 @kernel
 def _project(values: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     # BLAS would order the sums by batch size, and one state would then have several keys.
-    projected = np.zeros((len(values), len(matrix)))
+    projected = np.empty((len(values), PROJECTED_COLUMNS))
     for row in range(len(values)):
-        for column in range(len(matrix)):
-            total = 0.0
-            for entry in range(values.shape[1]):
-                total += values[row, entry] * matrix[column, entry]
-            projected[row, column] = total
+        totals = np.zeros(PROJECTED_COLUMNS)
+        for entry in range(values.shape[1]):
+            value = values[row, entry]
+            for column in range(PROJECTED_COLUMNS):
+                totals[column] += value * matrix[entry, column]
+        for column in range(PROJECTED_COLUMNS):
+            projected[row, column] = totals[column]
     return projected

@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 
 from sb3_subgoals.encoders.base import Encoder, Infos
-from sb3_subgoals.encoders.batches import leaves, not_finite, part_at
+from sb3_subgoals.encoders.batches import cast, leaves, not_finite, part_at
 from sb3_subgoals.encoders.features import Features
 from sb3_subgoals.encoders.hashing import fold_cells
 
@@ -46,6 +46,8 @@ class GridEncoder(Encoder):
         self._sample: list[list[np.ndarray]] = []
 
     def encode(self, observations: Any, infos: Infos = ()) -> np.ndarray:
+        if self._is_own_key and type(observations) is np.ndarray and observations.ndim == 1:
+            return cast(observations, self.space).astype(np.int64)
         parts = self._parts(observations)
         if self._is_own_key:
             return parts[0][:, 0].astype(np.int64)
