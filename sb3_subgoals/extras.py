@@ -9,4 +9,6 @@ def require(module: str, extra: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
-        raise ModuleNotFoundError(f'{module} is not installed. Run: pip install "sb3-subgoals[{extra}]"') from error
+        package = module.partition(".")[0]
+        advice = f'Run: pip install {package} (or, in the sb3_subgoals folder: pip install ".[{extra}]")'
+        raise ModuleNotFoundError(f"{package} is not installed. {advice}") from error

@@ -93,5 +93,5 @@ def test_graphs_export_to_networkx():
 
 def test_a_missing_extra_gives_the_command_that_installs_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "networkx", None)
-    with pytest.raises(ModuleNotFoundError, match=re.escape('pip install "sb3-subgoals[graphs]"')):
+    with pytest.raises(ModuleNotFoundError, match=r"pip install networkx .*\[graphs\]"):
         to_networkx(NeighbourMemory())

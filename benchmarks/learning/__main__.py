@@ -24,7 +24,7 @@ SUITES = {
     "minigrid": (MAIN, ["plain", "first-visit", "paper", "ours"], 5),
     "hard": (["doorkey16", "keycorridor3", "multiroom6"], ["ours"], 3),
     "beyond": (BEYOND, ["plain", "first-visit", "ours"], 5),
-    "harm": (["cartpole", "pendulum", "frozenlake", "slippery-cliff"], ["plain", "ours"], 5),
+    "harm": (["cartpole", "pendulum", "frozenlake", "slippery-cliff"], ["plain", "ours"], 10),
     "scale": (["multiroom4-x0.01", "multiroom4", "multiroom4-x100"], ["ours"], 5),
     "bridge": (["doorkey8", "keycorridor3", "doorkey6-dqn"], ["ours", "planner-first"], 5),
     "ablation": (MAIN, ["ours", *ABLATIONS], 5),

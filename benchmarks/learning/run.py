@@ -73,6 +73,6 @@ def run(task_name, arm, seed, lasting=False, cap=None):
         "steps": model.num_timesteps,
         "seconds": progress.seconds_to_solve or seconds,
         "when_solved": progress.when_solved,
-        "final": evaluate(model, task) if judged else None,
+        "final": evaluate(model, task, 5 if task.success else 25) if judged else None,
         "episodes": progress.episodes,
     }
