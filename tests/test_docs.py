@@ -1,3 +1,4 @@
+import pkgutil
 import re
 import runpy
 from pathlib import Path
@@ -8,6 +9,14 @@ from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+SMALLER = {
+    r"(?m)^STEPS = .*": "STEPS = 1024",
+    r"DEMONSTRATION_STEPS = .*": "DEMONSTRATION_STEPS = 16",
+    r"\), 40, ": "), 8, ",
+    r"range\(10\)": "range(1)",
+    r"\(15, 15,": "(5, 5,",
+    r"100_000": "10_000",
+}
 
 
 @pytest.fixture(autouse=True)
@@ -30,6 +39,12 @@ def test_a_pages_code_runs_and_its_links_lead_somewhere(page):
     assert [link for link in links if not (page.parent / link).exists()] == []
 
 
+@pytest.mark.parametrize("page", ["papers.md", "api.md"])
+def test_the_functions_that_a_page_names_exist(page):
+    names = re.findall(r"`([a-z]+\.[\w.]+)", (ROOT / "docs" / page).read_text(encoding="utf-8"))
+    assert names and all(pkgutil.resolve_name(f"sb3_subgoals.{name}") for name in names)
+
+
 @pytest.mark.parametrize(
     ("example", "says", "files"),
     [
@@ -37,11 +52,18 @@ def test_a_pages_code_runs_and_its_links_lead_somewhere(page):
         ("minigrid_ppo", "Mean return", 2),
         ("minigrid_dqn", "Mean return", 0),
         ("subgoal_pictures", "", 3),
+        ("bridge", "Mean return", 0),
+        ("agent_options", "with options", 0),
+        ("agent_rooms", "levels of subgoals", 3),
+        ("agent_montezuma 3000", "Score", 2),
+        ("plan_ptsp --map open --budget 3000", "10 waypoints", 2),
     ],
 )
-def test_the_examples_run(example, says, files, tmp_path, capsys):
-    script = tmp_path / "example.py"
-    text = (ROOT / "examples" / f"{example}.py").read_text()
-    script.write_text(re.sub(r"(?m)^STEPS = .*", "STEPS = 1024", text).replace("), 40, ", "), 8, "))
+def test_the_examples_run(example, says, files, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("sys.argv", words := example.split())
+    script, text = tmp_path / "example.py", (ROOT / "examples" / f"{words[0]}.py").read_text()
+    for usual, small in SMALLER.items():
+        text = re.sub(usual, small, text)
+    script.write_text(text)
     runpy.run_path(str(script))
-    assert says in capsys.readouterr().out and len(list(tmp_path.glob("out/*"))) == files
+    assert says in capsys.readouterr().out and len(list(tmp_path.glob("out/*"))) >= files

@@ -4,7 +4,6 @@ Level 0 is the memory. Each level above keeps some of the states below as its su
 joins them that passes no third: that is its abstract memory M_A. Since a link knows its cost, routes stay exact.
 """
 
-import heapq
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -13,6 +12,7 @@ import numpy as np
 from sb3_subgoals.checks import check_count
 from sb3_subgoals.graph.heterogeneity import heterogeneity
 from sb3_subgoals.graph.memory import NeighbourMemory
+from sb3_subgoals.graph.routes import Rows, expected_tries, new_scratch, search
 from sb3_subgoals.graph.subgoals import find_subgoals
 from sb3_subgoals.jit import kernel
 
@@ -31,15 +31,6 @@ class Links(NamedTuple):
     edges: np.ndarray
 
 
-class Rows(NamedTuple):
-    """Links by the state that a search leaves, each with its number among the links of all levels."""
-
-    starts: np.ndarray
-    ends: np.ndarray
-    costs: np.ndarray
-    numbers: np.ndarray
-
-
 class Hierarchy:
     """A snapshot of a memory as levels, as many as keep shrinking. ``ranks`` holds each state's highest level.
 
@@ -56,7 +47,7 @@ class Hierarchy:
         self.ranks = np.zeros(self.n_states, np.int64)
         self.levels = [_base_links(memory, blocked)]
         self._keys, self._actions = memory.keys.copy(), memory.edges["action"].copy()
-        self._scratch = [_new_scratch(self.n_states) for _ in range(2)]
+        self._scratch = [new_scratch(self.n_states) for _ in range(2)]
         kept = np.zeros(self.n_states, bool)
         kept[list(goals)] = True
         while self._add_level(memory, kept):
@@ -92,8 +83,8 @@ class Hierarchy:
         if not (0 <= start < self.n_states and 0 <= goal < self.n_states):
             return None
         (up, down), (ahead, behind), links = self._climbs, self._scratch, self._links
-        reached = _search(up, np.array([start]), np.zeros(1), self.ranks, len(self.levels), *ahead)
-        reaching = _search(down, np.array([goal]), np.zeros(1), self.ranks, len(self.levels), *behind)
+        reached = search(up, np.array([start]), np.zeros(1), self.ranks, len(self.levels), *ahead)
+        reaching = search(down, np.array([goal]), np.zeros(1), self.ranks, len(self.levels), *behind)
         totals = ahead[0][reached] + behind[0][reached]
         ahead[0][reached] = behind[0][reaching] = np.inf
         if totals.min() == np.inf:
@@ -119,8 +110,8 @@ class Hierarchy:
     def _distances(self, state: int, level: int, side: int) -> np.ndarray:
         seeds, costs = np.array([check_count("state", state, low=0, high=self.n_states - 1)]), np.zeros(1)
         for rows in [self._climbs[side], *self._by_level[side][level:-1][::-1]]:
-            distances, via, found = _new_scratch(self.n_states)
-            seeds = _search(rows, seeds, costs, self.ranks, len(self.levels), distances, via, found)
+            distances, via, found = new_scratch(self.n_states)
+            seeds = search(rows, seeds, costs, self.ranks, len(self.levels), distances, via, found)
             costs = distances[seeds]
         return distances
 
@@ -154,7 +145,7 @@ class Hierarchy:
         rows, (distances, via, found) = self._rows(below, slice(None), 0), self._scratch[0]
         sources, targets, costs, paths = [], [], [], []
         for source in subgoals.tolist():
-            reached = _search(rows, np.array([source]), np.zeros(1), stays, 1, distances, via, found)
+            reached = search(rows, np.array([source]), np.zeros(1), stays, 1, distances, via, found)
             for target in reached[1:][stays[reached[1:]] > 0].tolist():
                 sources.append(source)
                 targets.append(target)
@@ -175,19 +166,10 @@ class Hierarchy:
         return Rows(starts, reaches[numbers], links.costs[numbers], numbers)
 
 
-def expected_tries(memory: NeighbourMemory) -> np.ndarray:
-    """For each edge, how many tries of its action it takes on average to get its outcome."""
-    edges = memory.edges
-    pairs = np.unique(edges["source"].astype(np.int64) << 32 | edges["action"].astype(np.uint32), return_inverse=True)[
-        1
-    ]
-    return np.bincount(pairs, edges["count"])[pairs] / edges["count"]
-
-
 def _base_links(memory: NeighbourMemory, blocked: np.ndarray | None) -> Links:
     edges = memory.edges
     sources, targets = edges["source"].astype(np.int64), edges["target"].astype(np.int64)
-    costs, usable = expected_tries(memory), sources != targets
+    costs, usable = expected_tries(memory, np.arange(len(edges))), sources != targets
     if blocked is not None:
         ends_here = np.zeros(len(memory), bool)
         ends_here[targets[blocked]] = True
@@ -203,40 +185,6 @@ def _joined(levels: list[Links]) -> Links:
     sources, targets, costs, _, edges = (np.concatenate(parts) for parts in zip(*levels, strict=True))
     spans = np.cumsum(np.concatenate([[0], *(np.diff(links.spans) for links in levels)]))
     return Links(sources, targets, costs, spans, edges)
-
-
-def _new_scratch(n_states: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    return np.full(n_states, np.inf), np.empty(n_states, np.int64), np.empty(n_states, np.int64)
-
-
-@kernel
-def _search(
-    rows: Rows, seeds: np.ndarray, costs: np.ndarray, ranks: np.ndarray, stop_rank: int,
-    distances: np.ndarray, via: np.ndarray, found: np.ndarray,
-) -> np.ndarray:  # fmt: skip
-    """Dijkstra's search, which leaves no state of ``stop_rank`` but a seed. Returns the states found, nearest first.
-
-    It fills in ``distances``, which must be infinite, and each state's link ``via``, which is -1 for a seed.
-    """
-    queue = [(costs[0], seeds[0])]
-    for row in range(len(seeds)):
-        distances[seeds[row]], via[seeds[row]] = costs[row], -1
-        if row:
-            heapq.heappush(queue, (costs[row], seeds[row]))
-    n_found = 0
-    while queue:
-        distance, state = heapq.heappop(queue)
-        if distance > distances[state]:
-            continue
-        found[n_found] = state
-        n_found += 1
-        if ranks[state] < stop_rank or via[state] < 0:
-            for entry in range(rows.starts[state], rows.starts[state + 1]):
-                other, total = rows.ends[entry], distance + rows.costs[entry]
-                if total < distances[other]:
-                    distances[other], via[other] = total, rows.numbers[entry]
-                    heapq.heappush(queue, (total, other))
-    return found[:n_found]
 
 
 @kernel

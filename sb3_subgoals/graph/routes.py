@@ -1,11 +1,55 @@
-"""Routes through the graph of one walk. Step t of a walk led from ``states[t]`` to ``states[t + 1]``."""
+"""Cheapest routes, over any links or over a walk. Step t of a walk led from ``states[t]`` to ``states[t + 1]``."""
 
 import heapq
+from typing import NamedTuple
 
 import numpy as np
 
 from sb3_subgoals.graph.memory import NeighbourMemory
 from sb3_subgoals.jit import kernel
+
+
+class Rows(NamedTuple):
+    """Links by the state that a search leaves, each with a number to know it by."""
+
+    starts: np.ndarray
+    ends: np.ndarray
+    costs: np.ndarray
+    numbers: np.ndarray
+
+
+def new_scratch(n_states: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    return np.full(n_states, np.inf), np.empty(n_states, np.int64), np.empty(n_states, np.int64)
+
+
+@kernel
+def search(
+    rows: Rows, seeds: np.ndarray, costs: np.ndarray, ranks: np.ndarray, stop_rank: int,
+    distances: np.ndarray, via: np.ndarray, found: np.ndarray,
+) -> np.ndarray:  # fmt: skip
+    """Dijkstra's search, which leaves no state of ``stop_rank`` but a seed. Returns the states found, nearest first.
+
+    It fills in ``distances``, which must be infinite, and each state's link ``via``, which is -1 for a seed.
+    """
+    queue = [(costs[0], seeds[0])]
+    for row in range(len(seeds)):
+        distances[seeds[row]], via[seeds[row]] = costs[row], -1
+        if row:
+            heapq.heappush(queue, (costs[row], seeds[row]))
+    n_found = 0
+    while queue:
+        distance, state = heapq.heappop(queue)
+        if distance > distances[state]:
+            continue
+        found[n_found] = state
+        n_found += 1
+        if ranks[state] < stop_rank or via[state] < 0:
+            for entry in range(rows.starts[state], rows.starts[state + 1]):
+                other, total = rows.ends[entry], distance + rows.costs[entry]
+                if total < distances[other]:
+                    distances[other], via[other] = total, rows.numbers[entry]
+                    heapq.heappush(queue, (total, other))
+    return found[:n_found]
 
 
 @kernel
@@ -18,20 +62,16 @@ def best_steps(states: np.ndarray, costs: np.ndarray, target: int) -> np.ndarray
     :param costs: One for each step, above 0. An infinite cost rules the step out.
     """
     n_states = states.max() + 1
-    last_arrival, earlier_arrival = np.full(n_states, -1), np.empty(len(costs), np.int64)
-    for step in range(len(costs)):
-        earlier_arrival[step], last_arrival[states[step + 1]] = last_arrival[states[step + 1]], step
-    best, distances = np.full(n_states, -1), np.full(n_states, np.inf)
-    distances[target] = 0
-    queue = [(0.0, np.int64(target))]
-    while queue:
-        distance, state = heapq.heappop(queue)
-        step = last_arrival[state] if distance == distances[state] else -1
-        while step >= 0:
-            if distance + costs[step] < distances[states[step]]:
-                best[states[step]], distances[states[step]] = step, distance + costs[step]
-                heapq.heappush(queue, (distance + costs[step], np.int64(states[step])))
-            step = earlier_arrival[step]
+    starts = np.zeros(n_states + 1, np.int64)
+    for state in states[1:]:
+        starts[state] += 1
+    starts, steps = np.cumsum(starts), np.empty(len(costs), np.int64)
+    for step in range(len(costs)):  # by the state reached, and the latest first
+        starts[states[step + 1]] -= 1
+        steps[starts[states[step + 1]]] = step
+    distances, best, found = np.full(n_states, np.inf), np.full(n_states, -1), np.empty(n_states, np.int64)
+    backwards, ranks = Rows(starts, states[steps], costs[steps], steps), np.zeros(n_states, np.int64)
+    search(backwards, np.array([target]), np.zeros(1), ranks, len(starts), distances, best, found)
     return best
 
 
@@ -43,19 +83,23 @@ def expected_tries(memory: NeighbourMemory, edges: np.ndarray) -> np.ndarray:
     >>> expected_tries(memory, np.array([1, 2, -1])).tolist()
     [4.0, 1.0, 1.0]
     """
-    distinct, places = np.unique(edges, return_inverse=True)
-    return _expected_tries(memory.states, memory.edges, distinct)[places]
+    result, known = np.ones(len(edges)), np.flatnonzero(edges >= 0)
+    known = known[np.lexsort([memory.edges[name][edges[known]] for name in ("action", "source")])]
+    result[known] = _expected_tries(memory.states, memory.edges, edges[known])
+    return result
 
 
 @kernel
 def _expected_tries(states: np.ndarray, edges: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-    result = np.ones(len(chosen))
-    for row in np.flatnonzero(chosen >= 0):
-        edge, tries = edges[chosen[row]], 0.0
-        other = states[edge.source].first_out
-        while other >= 0:
-            tries += edges[other].count * (edges[other].action == edge.action)
-            other = edges[other].next_out
+    """``chosen`` is sorted by source and action, so that a hub's edges are not summed again for each outcome."""
+    result, tries = np.empty(len(chosen)), 0.0
+    for row in range(len(chosen)):
+        edge, last = edges[chosen[row]], edges[chosen[row - 1]]
+        if row == 0 or edge.source != last.source or edge.action != last.action:
+            tries, other = 0.0, states[edge.source].first_out
+            while other >= 0:
+                tries += edges[other].count * (edges[other].action == edge.action)
+                other = edges[other].next_out
         result[row] = tries / edge.count
     return result
 

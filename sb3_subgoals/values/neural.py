@@ -12,8 +12,9 @@ from numpy.typing import ArrayLike
 from torch import nn
 
 from sb3_subgoals.checks import check_count
-from sb3_subgoals.graph.hierarchy import Hierarchy, expected_tries
+from sb3_subgoals.graph.hierarchy import Hierarchy
 from sb3_subgoals.graph.memory import NeighbourMemory
+from sb3_subgoals.graph.routes import expected_tries
 from sb3_subgoals.values.subgoal import subgoal_value
 
 BATCH_SIZE = 256
@@ -109,7 +110,7 @@ class InverseNetwork(_StateNetwork):
     def fit(self, memory: NeighbourMemory, *, steps: int = 300) -> Self:
         """Learn from the recorded moves, each weighted by how reliably its action made it."""
         self._check_covers(len(memory))
-        edges, reliabilities = memory.edges, 1 / expected_tries(memory)
+        edges, reliabilities = memory.edges, 1 / expected_tries(memory, np.arange(len(memory.edges)))
         moves = edges["source"] != edges["target"]
         if moves.any() and not 0 <= edges["action"].min() <= edges["action"].max() < self.n_actions:
             raise ValueError(f"the memory's actions must be numbered from 0 to {self.n_actions - 1}")
