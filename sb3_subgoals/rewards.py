@@ -66,12 +66,12 @@ class TaskRewards:
 
     @contextmanager
     def demonstration(self) -> Iterator[None]:
-        """For steps that the learner did not choose. They show neither that it has mastered the task, nor luck."""
-        record, self._probation = (self.successes, self.failure_rate), 0
+        """For steps that the learner did not choose. They say what pays, but not what it can do, or gets for free."""
+        before, self._probation = vars(self).copy(), 0
         try:
             yield
         finally:
-            (self.successes, self.failure_rate), self._probation = record, PROBATION
+            vars(self).update(before, gains=self.gains, gain_total=self.gain_total, _probation=PROBATION)
 
     @property
     def is_ambiguous(self) -> bool:

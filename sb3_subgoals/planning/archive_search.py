@@ -52,7 +52,7 @@ class ArchiveSearch:
         self._calls_this_step, self.calls_at_step = 0, simulator.calls()
         self.sweep = self._plain_sweep
         self.sweep.use(simulator)
-        self._scout: Scout | None = None
+        self._scout = Scout(self.sweep) if self._may_scout else None
         self._drought, self._patience = 0, DROUGHT
         self._play = runtime(play, simulator)
         whole = np.empty(0, dtype=np.int64)
@@ -161,8 +161,8 @@ class ArchiveSearch:
             return False
         self._sweeps += 1
         self.sweep = self._plain_sweep
-        if self._drought >= self._patience:
-            self.sweep = self._scout = self._scout or Scout(self.sweep)
+        if self._scout and self._drought >= self._patience:
+            self.sweep = self._scout
             scales, self._drought, self._patience = self.scales, 0, 2 * self._patience
         self.sweep.begin(scales, width, self._sites(anchor), rng)
         self._anchor, self._following = anchor, False

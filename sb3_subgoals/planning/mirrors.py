@@ -1,6 +1,7 @@
 """Keeping a simulator in step with a live env, and finding out whether the simulator can be trusted."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Hashable
 from typing import Any
 
 import gymnasium as gym
@@ -145,6 +146,10 @@ class Mirror(ABC):
         return trace, self._randomness(rng) != before
 
     @abstractmethod
+    def identity(self) -> Hashable:
+        """Equal for working states that differ only in the time that a ``TimeLimit`` has left."""
+
+    @abstractmethod
     def _copy(self, live: gym.Env, observation: Any) -> None: ...
     @abstractmethod
     def _live_fingerprint(self, live: gym.Env) -> Any: ...
@@ -165,6 +170,9 @@ class EnvMirror(Mirror):
     def __init__(self, live: gym.Env, hooks: Hooks):
         super().__init__()
         self.simulator = EnvSimulator(live, hooks)
+
+    def identity(self) -> Hashable:
+        return tuple(env_fingerprint(self.simulator.twin.env, ignoring=(TimeLimit,)))
 
     def _copy(self, live: gym.Env, observation: Any) -> None:
         if self._expected is not None:  # an emulator's twin takes the held action over from the last step
@@ -195,6 +203,9 @@ class EnvMirror(Mirror):
 
 class ModelMirror(Mirror):
     """For an env that offers a forward model."""
+
+    def identity(self) -> Hashable:
+        return self.simulator.state.tobytes()
 
     def _copy(self, live: gym.Env, observation: Any) -> None:
         base: Any = live.unwrapped

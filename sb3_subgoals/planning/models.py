@@ -74,7 +74,7 @@ def forward_model(*, compiled: bool = True) -> Any:
 
 def _behaviour_writer(cls: Any, compiled: bool) -> Any:
     """The searches keep no reference counts, so a vector that a model has allocated must be copied out for them."""
-    behaviour = (jitable if is_built_in(cls) else allocating)(cls.behaviour) if compiled else cls.behaviour
+    behaviour = (jitable if is_built_in(cls) else allocating)(cls.behaviour) if compiled else _ask_behaviour
 
     def write_behaviour(self: Any, state: np.ndarray, out: np.ndarray) -> None:
         values = behaviour(self, state)
@@ -82,6 +82,10 @@ def _behaviour_writer(cls: Any, compiled: bool) -> Any:
             out[axis] = values[axis]
 
     return write_behaviour
+
+
+def _ask_behaviour(model: Any, state: np.ndarray) -> Any:
+    return model.behaviour(state)
 
 
 class Simulator(Protocol):

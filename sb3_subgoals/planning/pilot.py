@@ -18,7 +18,7 @@ from sb3_subgoals.planning.mirrors import Mirror, make_mirror
 from sb3_subgoals.planning.models import N_SLOTS, runs_compiled
 from sb3_subgoals.planning.settings import MCTS, ArchiveSettings, Settings
 from sb3_subgoals.planning.sweep import Scales, Sweep
-from sb3_subgoals.planning.table_search import TableSearch
+from sb3_subgoals.planning.table_search import FIRST_SLOT, TableSearch
 from sb3_subgoals.planning.team import Team
 from sb3_subgoals.planning.tracking import TrackingSearch
 
@@ -119,12 +119,21 @@ class Pilot:
         assert isinstance(self.settings, ArchiveSettings)
         width, policy = self.settings.width, self.hooks.rollout_policy is not None
         new_sweep = partial(Sweep, size, simulator.n_actions, self.mirror.slots)
+        if self.mirror.stochastic and self._suits_a_table(scales):
+            return TableSearch(Sweep(size, simulator.n_actions, FIRST_SLOT), scales, self.mirror.identity)
         if self.mirror.stochastic:
-            countable = scales.exact and (self._numbered or size <= LOW_DIMENSIONS)
-            return (TableSearch if countable else TrackingSearch)(new_sweep(), scales, width, policy)
+            return TrackingSearch(new_sweep(), scales, width, policy)
         threads = self.settings.threads if runs_compiled(simulator) else 1
         searches = [ArchiveSearch(new_sweep(), scales, width, policy) for _ in range(threads)]
         return Team(searches, self.rng) if threads > 1 else searches[0]
+
+    def _suits_a_table(self, scales: Scales) -> bool:
+        """Whether states look few, and the user has given nothing that only the other searches could use."""
+        mirror, hooks = self.mirror, self.hooks
+        few = scales.exact and (self._numbered or mirror.behaviour_size <= LOW_DIMENSIONS)
+        hints = hooks.rollout_policy or hooks.leaf_value or "heuristic" in getattr(mirror.model, "own_methods", ())
+        fits = mirror.slots == N_SLOTS and mirror.simulator.n_actions <= MAX_ACTIONS // 2
+        return few and fits and not hints and self.settings == ArchiveSettings()
 
     def _tree_search(self, settings: MCTS) -> TreeSearch:
         model = self.mirror.model

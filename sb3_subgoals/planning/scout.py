@@ -11,7 +11,7 @@ import numpy as np
 
 from sb3_subgoals.planning.archive import TABLE_SIZE, Archive
 from sb3_subgoals.planning.cells import feature_key
-from sb3_subgoals.planning.compiling import jitable, kernel
+from sb3_subgoals.planning.compiling import jitable, kernel, preload
 from sb3_subgoals.planning.elites import advantage, ending_value, record_visit
 from sb3_subgoals.planning.models import FIRST_FREE_SLOT, RUNNING, START, TERMINATED, Simulator, random_index, runtime
 from sb3_subgoals.planning.sweep import Scales, Sweep
@@ -153,6 +153,12 @@ class Scout(Sweep):
         tables = np.zeros((2, TABLE_SIZE), np.int32)
         self._finds = Finds(np.zeros(1, TALLY), np.zeros(len(self.tree.nodes), CAMP), *tables)
         self._roam = runtime(roam, self.simulator)
+        # Whatever has to be compiled or loaded is, now, and not in the middle of an episode.
+        self.grow(-1, np.random.default_rng(0))
+        preload(claim_features, self.archive, self.tree, self._finds, 0)
+        preload(choose_camp, self.archive, self.tree, self._finds, 0.0)
+        preload(drop_trail, self.tree, self._finds)
+        preload(busiest_leaf, self.tree.nodes, 0)
 
     def begin(self, scales: Scales, width: int, sites: np.ndarray, rng: np.random.Generator) -> None:
         super().begin(scales, width, sites, rng)

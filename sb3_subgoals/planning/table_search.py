@@ -3,53 +3,64 @@
 Averages over fixed action sequences undervalue a plan that reacts to each outcome. Values on a table of states do not.
 """
 
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
 
 from sb3_subgoals.graph.memory import NeighbourMemory
 from sb3_subgoals.planning.elites import advantage, ending_value
-from sb3_subgoals.planning.models import FIRST_FREE_SLOT, LIVE, RUNNING, TERMINATED
+from sb3_subgoals.planning.models import LIVE, N_SLOTS, RUNNING, TERMINATED
+from sb3_subgoals.planning.sweep import Scales, Sweep
 from sb3_subgoals.planning.tracking import TrackingSearch
 from sb3_subgoals.values.expected import ExpectedValues
 
 DISCOUNT = 0.99
-MAX_STATES, MAX_SAMPLES = 2000, 1000  # the samples are of one action in one state
+MAX_STATES = 2000
+MAX_CLOCKED_STATES = 64  # while no step has led back, as none can in an env that counts its steps
+FIRST_SLOT = N_SLOTS - MAX_STATES  # those before it are the sweep's
+LEAST_SAMPLES, MAX_SAMPLES = 6, 1000  # of each action in each state
 MAX_SWEEPS, BACKUPS_PER_CALL = 300, 50
-SURVIVAL = 1e-9  # for each step, so that the agent keeps clear of endings while it knows of no prize
-ENDED = -1  # the state after an ending or a prize
+ENDED = -1
 
 
 class Table:
-    """Outcomes sampled from kept states. None looks past a prize, which may change what behaviours do not show."""
+    """Outcomes sampled from kept states.
 
-    def __init__(self, simulator: Any, behaviour_size: int, baseline: float):
-        self.simulator, self.baseline = simulator, baseline
-        self.numbers: dict[bytes, int] = {}
-        self.expected = ExpectedValues(NeighbourMemory(), DISCOUNT)
-        self.prized: set[tuple[int, int]] = set()  # the states and actions that have paid
-        self._behaviour = np.empty(behaviour_size)
+    :param identity: Tells the simulator's working state from all others. A behaviour would not, as it may hide a key.
+    """
+
+    def __init__(self, simulator: Any, identity: Callable[[], Hashable], baseline: float):
+        self._simulator, self._identity, self._baseline = simulator, identity, baseline
+        self._numbers: dict[Hashable, int] = {}
+        self._expected = ExpectedValues(NeighbourMemory(), DISCOUNT)
         self._samples = np.zeros(MAX_STATES, np.int64)  # by state, over all actions
+        self._depths = np.full(MAX_STATES, np.nan)  # steps from the first state, by the way that found each
+        self._depths[0], self._leads_back = 0, False
         self._pending: list[tuple[int, int, int, float]] = []
 
     @property
     def is_full(self) -> bool:
-        return len(self.numbers) == MAX_STATES
+        return len(self._numbers) >= (MAX_STATES if self._leads_back else MAX_CLOCKED_STATES)
 
-    def number(self, *, renew: bool = False) -> int:
-        """Of the simulator's working state, which is kept if it is the first with its behaviour."""
-        self.simulator.describe(self._behaviour)
-        known = len(self.numbers)
-        number = self.numbers.setdefault(self._behaviour.tobytes(), known)
-        if renew or number == known:
-            self.simulator.save(FIRST_FREE_SLOT + number)
+    @property
+    def is_ready(self) -> bool:
+        """Whether every state that has been reached is well sampled."""
+        return bool(self._samples[: len(self._numbers)].min() >= LEAST_SAMPLES * self._simulator.n_actions)
+
+    def keep(self) -> int:
+        """The number of the simulator's working state, which is saved if it is new."""
+        known = len(self._numbers)
+        number = self._numbers.setdefault(self._identity(), known)
+        if number == known:
+            self._simulator.save(FIRST_SLOT + number)
         return number
 
     def sample(self, calls: int, rng: np.random.Generator) -> None:
         """Try the least sampled states first, and of those the first found."""
-        n_actions = self.simulator.n_actions
+        n_actions = self._simulator.n_actions
         while calls > 0 and not self.is_full:
-            state = int(self._samples[: len(self.numbers)].argmin())
+            state = int(self._samples[: len(self._numbers)].argmin())
             done = int(self._samples[state])
             if done == MAX_SAMPLES * n_actions:
                 return
@@ -58,62 +69,61 @@ class Table:
                 calls -= 1
 
     def best_action(self, state: int) -> int:
-        """Solve for what has been sampled; -1 if nothing is known of ``state``."""
-        expected, memory = self.expected, self.expected.memory
+        """Solve for what has been sampled. The table must be ready."""
+        expected, memory = self._expected, self._expected.memory
         if self._pending:
-            *transitions, gains = map(np.array, zip(*self._pending, strict=True))
+            sources, actions, targets, gains = map(np.array, zip(*self._pending, strict=True))
             self._pending.clear()
-            memory.add(*transitions)
-            expected.observe(memory.edge_index(*transitions), gains, transitions[2] == ENDED)
+            memory.add(sources, actions, targets)
+            expected.observe(memory.edge_index(sources, actions, targets), gains, targets == ENDED)
             backups = min(MAX_SWEEPS * len(memory), BACKUPS_PER_CALL * len(gains) + len(memory))
-            expected.sweep(np.full(len(memory), SURVIVAL), backups)
-        index = memory.index([state])[0]
-        return int(expected.best[index]) if index >= 0 and memory.states["visits"][index] else -1
+            expected.sweep(np.zeros(len(memory)), backups)
+        return int(expected.best[memory.index([state])[0]])
 
     def _try(self, state: int, action: int, rng: np.random.Generator) -> None:
-        self.simulator.load(FIRST_FREE_SLOT + state)
-        reward, steps, outcome = self.simulator.advance(action, 1, rng)
+        self._simulator.load(FIRST_SLOT + state)
+        reward, steps, outcome = self._simulator.advance(action, 1, rng)
         self._samples[state] += 1
-        gain = advantage(reward, steps, self.baseline)
-        if gain > 0 and outcome == RUNNING:
-            self.prized.add((state, action))
-        if outcome == TERMINATED or gain > 0:
-            self._pending.append((state, action, ENDED, gain + (outcome == TERMINATED) * self._ending))
-        elif outcome == RUNNING and not self.is_full:  # a time limit says nothing of the state
-            self._pending.append((state, action, self.number(), gain))
-        elif gain < 0:
-            self._pending.append((state, action, ENDED, gain))
-
-    @property
-    def _ending(self) -> float:
-        return ending_value(self.baseline, DISCOUNT)
+        gain = advantage(reward, steps, self._baseline)
+        if outcome == TERMINATED:
+            gain, target = gain + ending_value(self._baseline, DISCOUNT), ENDED
+        elif outcome == RUNNING and not self.is_full:
+            known, target = len(self._numbers), self.keep()
+            if target == known:
+                self._depths[target] = self._depths[state] + 1
+            self._leads_back |= bool(self._depths[target] <= self._depths[state])
+        else:  # a time limit is no part of a state's identity
+            target = self._numbers.get(self._identity(), ENDED)
+        self._pending.append((state, action, target, gain))
 
 
 class TableSearch(TrackingSearch):
-    """Acts on a table, and goes over to tracking routes for good if the states prove too many."""
+    """Tracks routes on half of the calls until the table is ready, and on all for good if the states prove too many."""
 
-    _table: Table | None = None
-    _too_many = False
+    def __init__(self, sweep: Sweep, scales: Scales, identity: Callable[[], Hashable]):
+        super().__init__(sweep, scales, None)
+        self._identity, self._too_many = identity, False
 
     def restart(self, simulator: Any) -> None:
         super().restart(simulator)
-        self._too_many |= self.sweep.slots <= FIRST_FREE_SLOT + MAX_STATES
-        self._table = None
+        self._table = Table(simulator, self._identity, self.scales.baseline)
 
     def think(self, calls: int, rng: np.random.Generator, last: bool = True) -> None:
-        if self._too_many:
-            return super().think(calls, rng, last)
-        if self._table is None:
-            self._table = Table(self.simulator, self.sweep.tree.behaviours.shape[1], self.scales.baseline)
-        self.simulator.load(LIVE)
-        self._state = self._table.number(renew=True)
-        self._table.sample(calls, rng)
-        self._too_many = self._table.is_full
+        stop = self.simulator.calls() + calls
+        if not self._too_many:
+            self.simulator.load(LIVE)
+            self._state = self._table.keep()
+            self._table.sample(calls // 2, rng)
+            if self._table.is_ready:
+                self._table.sample(stop - self.simulator.calls(), rng)
+            self._too_many = self._table.is_full
+        if not self._trusts_table:
+            super().think(stop - self.simulator.calls(), rng, last)
 
     def act(self, rng: np.random.Generator) -> int:
-        if self._table is None:
-            return super().act(rng)
-        action = self._table.best_action(self._state)
-        if self._too_many or (self._state, action) in self._table.prized:
-            self._table = None
-        return action if action >= 0 else super().act(rng)
+        tracked = super().act(rng)
+        return self._table.best_action(self._state) if self._trusts_table else tracked
+
+    @property
+    def _trusts_table(self) -> bool:
+        return not self._too_many and self._table.is_ready

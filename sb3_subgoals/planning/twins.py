@@ -35,7 +35,8 @@ _STATELESS = (type, FunctionType, BuiltinFunctionType, MethodType, ModuleType, g
 _CONSTANTS = frozenset(
     {"spec", "metadata", "_metadata", "_cached_spec", "_saved_kwargs", "_ezpickle_args", "_ezpickle_kwargs"}
 )
-_TOY_TEXT_TABLES = frozenset({"P", "desc", "initial_state_distrib", "locs", "locs_colors", "_cliff"})
+# Tables that never change, and what only drawing reads.
+_TOY_TEXT_EXTRAS = frozenset({"P", "desc", "initial_state_distrib", "locs", "locs_colors", "_cliff", "lastaction"})
 _PYGAME_GEOMETRY = frozenset({"Rect", "FRect", "Vector2", "Vector3"})
 _BLANKED = frozenset({"render_mode", "_np_random", "_np_random_seed", "ale"})
 
@@ -56,6 +57,8 @@ def is_instance(value: Any, module: str, name: str) -> bool:
 
 def _is_handle(value: Any) -> bool:
     """Whether this is an open file or part of a display, which a copy must do without."""
+    if type(value) in _ATOM_TYPES:
+        return False
     if isinstance(value, list) and value:
         value = value[0]
     drawn = type(value).__module__.partition(".")[0] in ("pygame", "matplotlib") and not _is_geometry(value)
@@ -99,7 +102,7 @@ def _rebound(cell: CellType, memo: dict[int, Any]) -> CellType:
 
 
 def _constants(layer: Any) -> frozenset[str]:
-    return _CONSTANTS | _TOY_TEXT_TABLES if type(layer).__module__.startswith("gymnasium.envs.toy_text") else _CONSTANTS
+    return _CONSTANTS | _TOY_TEXT_EXTRAS if type(layer).__module__.startswith("gymnasium.envs.toy_text") else _CONSTANTS
 
 
 def _state_of(layer: Any) -> dict[str, Any]:
@@ -114,7 +117,10 @@ def _leaves(value: Any, seen: set[int]) -> Iterator[Any]:
         yield value.tobytes()
     elif isinstance(value, dict):
         for item in value.values():
-            yield from _leaves(item, seen)
+            if type(item) in _ATOM_TYPES and item == item:  # the usual case, without a generator of its own
+                yield item
+            else:
+                yield from _leaves(item, seen)
     elif isinstance(value, list | tuple | deque | np.ndarray | bytearray) or _is_geometry(value):
         for item in value:
             yield from _leaves(item, seen)
@@ -133,10 +139,10 @@ def fingerprint(value: Any) -> list[Any]:
     return list(_leaves(value, set()))
 
 
-def env_fingerprint(env: gym.Env) -> list[Any]:
-    """Equal for an env and a twin in the same state."""
+def env_fingerprint(env: gym.Env, ignoring: tuple[type, ...] = ()) -> list[Any]:
+    """Equal for an env and a twin in the same state, but for wrappers of the classes in ``ignoring``."""
     base: Any = env.unwrapped
-    states: list[Any] = [_state_of(layer) for layer in active_layers(env)]
+    states: list[Any] = [_state_of(layer) for layer in active_layers(env) if not isinstance(layer, ignoring)]
     if hasattr(base, "model_state"):
         states[-1] = base.model_state()
     elif is_instance(base, "ale_py.env", "AtariEnv"):

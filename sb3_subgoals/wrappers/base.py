@@ -24,6 +24,7 @@ class ShaperAccess:
     """The methods of both wrappers. ``attachment`` is the callback's guide, which is saved along."""
 
     shaper: Shaper
+    action_space: Any
     attachment: Attachment = SavedGroups({})
 
     @property
@@ -46,9 +47,11 @@ class ShaperAccess:
         """``encoder.key(observation)`` is an observation's key in ``memory``."""
         return self.shaper.encoder
 
-    def is_subgoal(self, observation: Any) -> bool:
+    def is_subgoal(self, observation: Any, info: dict[str, Any] | None = None) -> bool:
         """Whether one observation is that of a subgoal. It can serve as S-MCTS's ``predicate``."""
-        return self.encoder.key(observation) in self.shaper.discovery.subgoal_set
+        if info is None and self.shaper.options.encoder == "info":
+            raise ValueError("These keys come from inside the env, so is_subgoal needs the step's info as well.")
+        return self.encoder.key(observation, info) in self.shaper.discovery.subgoal_set
 
     def rebuild(self) -> None:
         """Bring the subgoals up to date now, without waiting for the schedule."""
@@ -56,6 +59,10 @@ class ShaperAccess:
 
     def merge(self, *others: "ShaperAccess") -> None:
         """Add the memories of other runs' wrappers to this one, and rebuild the subgoals."""
+        if not all(isinstance(other, ShaperAccess) for other in others):
+            raise TypeError("This takes wrappers. Use load for a file, or wrapper.memory.merge for a memory.")
+        if any(other.action_space != self.action_space for other in others):
+            raise ValueError("These wrappers' envs have different action spaces.")
         if not all(self.encoder.agrees_with(other.encoder) for other in others):
             raise ValueError(
                 "These wrappers give different keys to one observation: their spaces or encoders differ, or each has "

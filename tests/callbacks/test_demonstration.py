@@ -38,6 +38,16 @@ def test_ends_that_a_planner_reaches_at_once_still_count_as_the_goal():
     assert callback.guide.rewarded.lessons >= 3 and callback.guide.updates > 0
 
 
+def test_a_demonstration_does_not_hide_that_ends_come_easily():
+    class Waits:
+        def predict(self, observations, state, starts, deterministic):
+            return np.zeros(len(observations), int), state
+
+    env = VecSubgoalReward(make_vec_env(lambda: gym.wrappers.TransformReward(Track(), lambda _: -1), 4))
+    PPO("MlpPolicy", env, n_steps=16, seed=0).learn(1024 + 64, callback=SubgoalCallback(demonstrator=Waits()))
+    assert env.shaper.rewards.is_ambiguous
+
+
 def test_demonstrations_enter_the_replay_buffer_as_the_learners_own_steps_would():
     class Constant:
         def predict(self, observations, state, starts, deterministic):

@@ -177,6 +177,30 @@ def test_a_coin_that_the_observation_does_not_show_is_not_sought_twice():
     assert play(env, Planner(env, budget=400, seed=0))[1]
 
 
+def test_under_chance_a_hidden_key_is_fetched_and_bait_is_left():
+    class Hall(gym.Env):
+        """From square 3: a key at 0 opens the goal at 5. Square 6 pays 2, and then forces a loss of 10."""
+
+        action_space, observation_space = gym.spaces.Discrete(3), gym.spaces.Discrete(7)
+
+        def reset(self, *, seed=None, options=None):
+            super().reset(seed=seed)
+            self.place, self.key = 3, False
+            return self.place, {}
+
+        def step(self, action):
+            if self.place == 6:
+                return 6, -10.0, True, False, {}
+            moved = min(max(self.place + (2 * action - 1) * (self.np_random.random() < 0.8), 0), 5)
+            self.place = 6 if action == 2 else int(moved)
+            self.key |= self.place == 0
+            won = self.key and self.place == 5
+            return self.place, 2.0 * (self.place == 6) + won, won, False, {}
+
+    env = gym.wrappers.TimeLimit(Hall(), 30)
+    assert [sum(play(env, Planner(env, budget=1000, seed=seed), seed)[0]) for seed in range(3)] == [1, 1, 1]
+
+
 def test_a_scout_grows_the_same_tree_compiled_and_not(monkeypatch):
     class Flicker(NamedTuple):
         length: int
