@@ -16,7 +16,7 @@ TASKS = {
     "doorkey8": ("minigrid:MiniGrid-DoorKey-8x8-v0", {}, 1000, 100, 5),
     "keycorridor3": ("minigrid:MiniGrid-KeyCorridorS3R3-v0", {}, 1000, 100, 5),
     "frozenlake": ("FrozenLake-v1", {}, 1000, 100, 40),
-    "montezuma": ("ale_py:ALE/MontezumaRevenge-v5", {"repeat_action_probability": 0.0}, 500, 400, 5),
+    "montezuma": ("ale_py:ALE/MontezumaRevenge-v5", {"repeat_action_probability": 0.0}, 500, 400, 3),
 }
 
 

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from functools import wraps
+from itertools import product
 
 import ale_py
 import gymnasium as gym
@@ -13,6 +14,7 @@ import numpy as np
 
 from sb3_subgoals import Planner
 from sb3_subgoals.envs.ptsp.generator import BUILT_IN
+from sb3_subgoals.planning import ArchiveSettings
 from sb3_subgoals.planning.compiling import jitable
 from sb3_subgoals.planning.mcts import rollout
 from sb3_subgoals.planning.models import LIVE, N_SLOTS, ModelSimulator, runtime
@@ -87,6 +89,21 @@ def share_in_steps(name: str, search: str, budget: int, steps: int, **options) -
     return inside[0] / (time.perf_counter() - started)
 
 
+def real_time(threads: int) -> tuple[float, float]:
+    """Model calls a tick, and steps per waypoint, when each tick may take 2 ms. It needs two idle cores."""
+    calls, ticks, paces = 0, 0, []
+    for kind, seed in product(BUILT_IN, range(2)):
+        env = gym.make("sb3_subgoals/PTSP-v0", map=kind, map_seed=20 + seed)
+        planner = Planner(env, ArchiveSettings(threads=threads), seed=seed, milliseconds=2)
+        (observation, _), steps, over = env.reset(seed=seed), 0, False
+        while not over:
+            observation, _, terminated, truncated, info = env.step(planner.predict(observation)[0])
+            steps, over = steps + 1, terminated or truncated
+        calls, ticks = calls + planner.model_calls, ticks + steps
+        paces.append(steps / (info["waypoints"] + 1))
+    return calls / ticks, float(np.mean(paces))
+
+
 def resident_megabytes(ticks: int = 12_000) -> list[int]:
     """The process's peak memory at each quarter of a long game."""
     env = gym.make("sb3_subgoals/PTSP-v0", map="open", n_waypoints=100)
@@ -110,6 +127,10 @@ if __name__ == "__main__":
         atari = share_in_steps("ALE/MontezumaRevenge-v5", search, 400, 3, repeat_action_probability=0.0)
         print(
             f"{search} | {searching / 1e6:.1f} | {bare / 1e6:.1f} | {searching / bare:.2f} | {grid:.0%} | {atari:.0%}"
+        )
+    for threads in 1, 2:
+        print(
+            "{} threads at 2 ms: {:,.0f} calls a tick, {:.1f} steps per waypoint".format(threads, *real_time(threads))
         )
     seconds = subprocess.run([sys.executable, "-c", START_UP], capture_output=True, text=True, check=True).stdout
     print("Seconds from the imports to a new process's first action:", seconds.strip())
