@@ -79,6 +79,14 @@ def test_runs_with_different_keys_do_not_merge(options, steps):
     assert len(ours.memory) == 0
 
 
+def test_a_merged_memory_outlasts_the_encoders_trial_period():
+    ours, theirs = (VecSubgoalReward(make_vec_env("Acrobot-v1", 4)) for _ in range(2))
+    wander(theirs, 300)
+    ours.merge(theirs)
+    wander(ours, 600)
+    assert ours.memory.edges["count"].sum() == 4 * 900
+
+
 def test_graphs_export_to_networkx():
     agent = SubgoalAgent(gym.make(FOUR_ROOMS, goal_reward=0), seed=0).learn(3000)
     for source in agent, agent.memory:

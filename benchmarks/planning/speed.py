@@ -129,8 +129,7 @@ if __name__ == "__main__":
             f"{search} | {searching / 1e6:.1f} | {bare / 1e6:.1f} | {searching / bare:.2f} | {grid:.0%} | {atari:.0%}"
         )
     for threads in 1, 2:
-        print(
-            "{} threads at 2 ms: {:,.0f} calls a tick, {:.1f} steps per waypoint".format(threads, *real_time(threads))
-        )
+        calls, pace = real_time(threads)
+        print(f"{threads} threads at 2 ms: {calls:,.0f} calls a tick, {pace:.1f} steps per waypoint")
     seconds = subprocess.run([sys.executable, "-c", START_UP], capture_output=True, text=True, check=True).stdout
     print("Seconds from the imports to a new process's first action:", seconds.strip())

@@ -53,8 +53,8 @@ class SubgoalCallback(BaseCallback):
             raise ValueError("Checkpoints need both save_freq and save_path.")
         self.guidance = check_flag("guidance", guidance)
         self.route_memory_mb = check_count("route_memory_mb", route_memory_mb)
-        if demonstrator is not None and not callable(getattr(demonstrator, "predict", None)):
-            raise TypeError(f"demonstrator must have a predict method, as a Planner does; got {demonstrator!r}")
+        if demonstrator is not None and (isinstance(demonstrator, type) or not hasattr(demonstrator, "predict")):
+            raise TypeError(f"demonstrator must be an agent, such as Planner(env); got {demonstrator!r}")
         self._demonstrator = demonstrator
         self.demonstration_steps = check_count("demonstration_steps", demonstration_steps)
         self.guide: Guide | None = None

@@ -33,6 +33,9 @@ class Encoder(ABC):
         """Watch the batches of a run, in order. ``True`` means that keys given before now no longer hold."""
         return False
 
+    def settle(self) -> None:  # noqa: B027
+        """Keep today's keys for good."""
+
     def frame(self, observations: Any, row: int) -> np.ndarray | None:
         """A picture of one row of a batch, if the observations hold any."""
         for path, image in self._images:

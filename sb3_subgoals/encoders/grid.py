@@ -70,6 +70,9 @@ class GridEncoder(Encoder):
             self._grids, self._keep_whole = grids, False
         return grids is not None
 
+    def settle(self) -> None:
+        self._adapting, self._sample = False, []
+
     def agrees_with(self, other: Any) -> bool:
         def manner(encoder: GridEncoder) -> list[Any]:
             return [encoder._stacked, encoder._keep_whole, *map(type, encoder._features)]

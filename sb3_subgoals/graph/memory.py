@@ -150,6 +150,8 @@ class NeighbourMemory:
 
     def merge(self, *others: "NeighbourMemory") -> None:
         """Add other memories' transitions, as if their runs had followed this one's. Their keys must mean the same."""
+        if not all(isinstance(other, NeighbourMemory) for other in others):
+            raise TypeError("A memory merges other memories, such as wrapper.memory.")
         for other in others:
             self.dropped += other.dropped
             self.add_arrays(other.to_arrays())

@@ -8,6 +8,8 @@ from sb3_subgoals.planning.compiling import jitable
 from sb3_subgoals.planning.models import LIVE, RUNNING, START, TRUNCATED, Simulator, play, runtime
 from sb3_subgoals.planning.tree import ROOT, Tree, back_up, clear, has_room, new_tree, reroot, select_child
 
+LONGEST_RUN = 1_000_000  # model calls in one go, since compiled code sees neither Ctrl-C nor a clock
+
 
 class Limits(NamedTuple):
     depth: int  # in repeated actions from the root, through the tree and the rollout
@@ -113,9 +115,14 @@ class TreeSearch:
         affordable = (calls - len(self.plan)) // self.expansion.repeat - self.tree.actions.shape[1] + 1
         limits = self.limits._replace(depth=max(min(self.limits.depth, affordable), 1))
         deciding = last and len(self.plan) == 0
-        self._search(
-            self.simulator, self.tree, self.expansion, limits, self.plan, self.stochastic, calls, deciding, rng
-        )
+        arguments = self.simulator, self.tree, self.expansion, limits, self.plan, self.stochastic
+        stop = self.simulator.calls() + calls
+        for _ in range(calls // LONGEST_RUN):
+            before = self.simulator.calls()
+            self._search(*arguments, LONGEST_RUN, False, rng)
+            if self.simulator.calls() - before < LONGEST_RUN // 2:
+                break
+        self._search(*arguments, stop - self.simulator.calls(), deciding, rng)
 
     def act(self, rng: np.random.Generator) -> int:
         if len(self.plan) == 0:

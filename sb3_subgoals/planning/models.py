@@ -42,7 +42,7 @@ def euclidean(first: np.ndarray, second: np.ndarray) -> float:
     return math.sqrt(total)
 
 
-def forward_model(*, compiled: bool = True) -> Any:
+def forward_model(cls: type | None = None, *, compiled: bool = True) -> Any:
     """Class decorator for a :class:`ForwardModel`. A compiled one must be a NamedTuple of numbers and arrays.
 
     It supplies the optional methods that the class lacks:
@@ -69,7 +69,7 @@ def forward_model(*, compiled: bool = True) -> Any:
         cls.write_behaviour = _behaviour_writer(cls, compiled)  # type: ignore[attr-defined]
         return compiled_methods("step", "write_behaviour", *optional)(cls) if compiled else cls
 
-    return decorate
+    return decorate if cls is None else decorate(cls)
 
 
 def _behaviour_writer(cls: Any, compiled: bool) -> Any:

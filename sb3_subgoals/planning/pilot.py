@@ -13,7 +13,7 @@ from sb3_subgoals.planning.archive_search import ArchiveSearch
 from sb3_subgoals.planning.calibration import calibrate
 from sb3_subgoals.planning.env_simulator import Hooks
 from sb3_subgoals.planning.live_envs import FOREIGN_OBSERVATION, current_observation, has_been_reset, same_observation
-from sb3_subgoals.planning.mcts import Limits, TreeSearch
+from sb3_subgoals.planning.mcts import LONGEST_RUN, Limits, TreeSearch
 from sb3_subgoals.planning.mirrors import Mirror, make_mirror
 from sb3_subgoals.planning.models import N_SLOTS, runs_compiled
 from sb3_subgoals.planning.settings import MCTS, ArchiveSettings, Settings
@@ -159,7 +159,9 @@ class Pilot:
             calls = max(int(self._calls_per_second * (deadline - now) / 2), self.search.least_calls)
             if self._calls_per_second * (deadline - now) < calls and before > begun:
                 break
-            self.search.think(min(calls, stop - before), self.rng, last=False)
+            self.search.think(
+                min(calls, stop - before, max(LONGEST_RUN, self.search.least_calls)), self.rng, last=False
+            )
             if self.calls == before:
                 break
             self._calls_per_second = (self.calls - before) / (time.perf_counter() - now)

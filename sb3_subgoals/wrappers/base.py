@@ -60,14 +60,15 @@ class ShaperAccess:
     def merge(self, *others: "ShaperAccess") -> None:
         """Add the memories of other runs' wrappers to this one, and rebuild the subgoals."""
         if not all(isinstance(other, ShaperAccess) for other in others):
-            raise TypeError("This takes wrappers. Use load for a file, or wrapper.memory.merge for a memory.")
+            raise TypeError("This takes subgoal wrappers, with nothing around them. For a file, use load first.")
         if any(other.action_space != self.action_space for other in others):
             raise ValueError("These wrappers' envs have different action spaces.")
         if not all(self.encoder.agrees_with(other.encoder) for other in others):
             raise ValueError(
                 "These wrappers give different keys to one observation: their spaces or encoders differ, or each has "
-                'fitted its own grid. For runs that are to be merged, pass encoder="exact" or a function.'
+                "fitted its own grid. For runs that are to be merged, pass a function as encoder."
             )
+        self.encoder.settle()  # new keys would empty the memory
         self.memory.merge(*(other.memory for other in others))
         self.rebuild()
 
