@@ -156,12 +156,10 @@ class Pilot:
         """Search in slices, each sized to take half of the time that is left, since compiled code sees no clock."""
         begun = self.calls
         while (now := time.perf_counter()) < deadline and (before := self.calls) < stop:
-            calls = max(int(self._calls_per_second * (deadline - now) / 2), self.search.least_calls)
+            calls = max(min(int(self._calls_per_second * (deadline - now) / 2), LONGEST_RUN), self.search.least_calls)
             if self._calls_per_second * (deadline - now) < calls and before > begun:
                 break
-            self.search.think(
-                min(calls, stop - before, max(LONGEST_RUN, self.search.least_calls)), self.rng, last=False
-            )
+            self.search.think(min(calls, stop - before), self.rng, last=False)
             if self.calls == before:
                 break
             self._calls_per_second = (self.calls - before) / (time.perf_counter() - now)
