@@ -21,12 +21,11 @@ gym.register_envs(ale_py)
 
 
 def success_after(guidance=True, scale=1.0, normalise=False):
-    task = Task("MiniGrid-DoorKey-6x6-v0", 14_000, reward_scale=scale)
+    task = Task("MiniGrid-MultiRoom-N4-S5-v1", 30_000, reward_scale=scale)
     env = VecSubgoalReward(make_vec_env(task.make_env, 8))
     model = make_learner("ppo", VecNormalize(env, norm_obs=False) if normalise else env, 0, task.cap)
     model.learn(task.cap, callback=SubgoalCallback(guidance=guidance))
-    quick = Task(task.env_id, task.cap, arguments={"max_steps": 60})
-    return evaluate(model, quick, episodes_per_env=2)["success"]
+    return evaluate(model, task, episodes_per_env=2)["success"]
 
 
 def test_guidance_solves_what_the_bonuses_alone_do_not():
