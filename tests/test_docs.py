@@ -66,4 +66,4 @@ def test_the_examples_run(example, says, files, tmp_path, capsys, monkeypatch):
         text = re.sub(usual, small, text)
     script.write_text(text)
     runpy.run_path(str(script))
-    assert says in capsys.readouterr().out and len(list(tmp_path.glob("out/*"))) >= files
+    assert says in capsys.readouterr().out and len(list(tmp_path.glob("out/*"))) == files

@@ -39,7 +39,6 @@ class ArchiveSearch:
     def __init__(self, sweep: Sweep, scales: Scales, width: int | None, policy: bool = False):
         self.scales, self.fixed_width, self.policy = scales, width, policy
         self.sweep = self._plain_sweep = sweep
-        self._may_scout = is_wide(sweep.archive) and scales.restless and scales.baseline <= 0
         self.least_calls = 8 * scales.repeat
         self._calls_per_step = 0  # on offer, whether used or not
 
@@ -52,7 +51,8 @@ class ArchiveSearch:
         self._calls_this_step, self.calls_at_step = 0, simulator.calls()
         self.sweep = self._plain_sweep
         self.sweep.use(simulator)
-        self._scout = Scout(self.sweep) if self._may_scout else None
+        may_scout = is_wide(self.sweep.archive) and self.scales.restless and self.scales.baseline <= 0
+        self._scout = Scout(self.sweep) if may_scout else None
         self._drought, self._patience = 0, DROUGHT
         self._play = runtime(play, simulator)
         whole = np.empty(0, dtype=np.int64)
@@ -95,7 +95,7 @@ class ArchiveSearch:
             else:
                 self._anchor = None
                 self._slack *= 1.2
-        if self._may_scout:
+        if self._scout:
             self._watch_for_drought()
 
     def step(self, rng: np.random.Generator) -> int:
