@@ -9,9 +9,9 @@ from sb3_subgoals.planning.compiling import jitable
 
 @jitable
 def mix(key: int, value: int) -> int:
-    """A hash of two integers. Only compiled code calls it, where the product wraps around."""
-    key = (key ^ value) * 0x2545F4914F6CDD1D + 0x632BE59BD9B4E019
-    return key ^ (key >> 29)
+    """A hash of two integers. Only kernels call it, where the product wraps around."""
+    bits = np.int64(key ^ value) * 0x2545F4914F6CDD1D + 0x632BE59BD9B4E019
+    return bits ^ (bits >> 29)  # type: ignore[return-value]
 
 
 @jitable

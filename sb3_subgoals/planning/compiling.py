@@ -101,6 +101,8 @@ for _key in (types.NamedTuple, types.NamedUniTuple):
 @cache
 def compile_for(function: Function, model: type) -> Function:
     """Compile a :func:`jitable` function for one class of model. The result releases the GIL."""
+    if jit.DISABLED:
+        return function
     # Only built-in models go to the disk cache: an entry naming a user's class breaks programs that lack the class.
     if not is_built_in(model):
         return cast(Function, njit(nogil=True)(lambda *arguments: function(*arguments)))
@@ -116,7 +118,8 @@ def compile_for(function: Function, model: type) -> Function:
 
 def preload(function: Any, *arguments: Any) -> None:
     """Compile or load a kernel for such arguments now, so that its first use does not hold up a later step."""
-    function.compile(tuple(map(typeof, arguments)))
+    if not jit.DISABLED:
+        function.compile(tuple(map(typeof, arguments)))
 
 
 def bind(dispatcher: Any) -> Callable[..., Any]:
@@ -124,6 +127,8 @@ def bind(dispatcher: Any) -> Callable[..., Any]:
 
     Working out the types of nested tuples takes numba 0.2 ms, as long as 10,000 PTSP ticks, so it is done only once.
     """
+    if jit.DISABLED:
+        return dispatcher
     machine_code = None
 
     def call(*arguments: Any) -> Any:

@@ -93,7 +93,7 @@ class PTSPEnv(gym.Env):
         action = physics.noisy(int(action), self.action_noise, self.np_random)
         observation = np.zeros(OBSERVATION_SIZE, dtype=np.float32)
         reward, terminated, truncated = compile_for(_tick, Physics)(self._model, self._state, action, observation)
-        return observation, reward, terminated, truncated, self._info()
+        return observation, reward, bool(terminated), bool(truncated), self._info()
 
     def render(self) -> Any:
         return draw_frame(self._model, self._state) if self.render_mode else None
