@@ -10,7 +10,8 @@ from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecEnv
 from stable_baselines3.common.vec_env.util import dict_to_obs
 
 from sb3_subgoals.layers import layers
-from sb3_subgoals.planning.twins import active_layers, is_instance
+from sb3_subgoals.planning.finalizers import drop_finalizers
+from sb3_subgoals.planning.twins import active_layers, held_objects, is_instance
 
 FOREIGN_OBSERVATION = (
     "The observation is not that of the planner's env. A Planner simulates from its own env's present state, so "
@@ -38,8 +39,11 @@ def live_envs(env: gym.Env | VecEnv) -> list[gym.Env]:
     if isinstance(inner, DummyVecEnv):
         return list(inner.envs)
     if inner.get_attr("__class__", 0)[0] is Monitor:  # its open file cannot be sent
-        return inner.get_attr("env")
-    return [step.__self__ for step in inner.get_attr("step")]
+        copies = inner.get_attr("env")
+    else:
+        copies = [step.__self__ for step in inner.get_attr("step")]
+    drop_finalizers(held_objects(copies))
+    return copies
 
 
 def is_batch(observation: Any, space: spaces.Space) -> bool:

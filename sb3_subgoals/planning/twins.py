@@ -1,6 +1,7 @@
 """Private copies of a Gymnasium env stack that can be saved and restored cheaply. The live env is only ever read."""
 
 import io
+import logging
 import random
 import sys
 from collections import deque
@@ -13,10 +14,15 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
+import torch
 from gymnasium import wrappers
+from gymnasium.utils import EzPickle
 from stable_baselines3.common.monitor import Monitor
 
+from sb3_subgoals.encoders.batches import leaves
+from sb3_subgoals.encoders.features import is_picture
 from sb3_subgoals.layers import layers
+from sb3_subgoals.planning.finalizers import drop_finalizers, without_finalizer
 
 # These watch the env and change nothing that a search can see.
 PASSIVE_WRAPPERS = (
@@ -30,14 +36,15 @@ PASSIVE_WRAPPERS = (
 )
 _ATOMS = (NoneType, bool, int, float, str, bytes, np.generic, Enum)
 _ATOM_TYPES = frozenset({NoneType, bool, int, float, str, np.int64, np.float64, np.float32, np.bool_})
-_GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
-_STATELESS = (type, FunctionType, BuiltinFunctionType, MethodType, ModuleType, gym.Space, gym.Env, *_GENERATORS)
+_GENERATORS = (np.random.Generator, np.random.BitGenerator, np.random.RandomState, random.Random, torch.Generator)
+_STATELESS = (type, FunctionType, BuiltinFunctionType, MethodType, ModuleType, logging.Logger, gym.Space, *_GENERATORS)
 _CONSTANTS = frozenset(
     {"spec", "metadata", "_metadata", "_cached_spec", "_saved_kwargs", "_ezpickle_args", "_ezpickle_kwargs"}
 )
 # Tables that never change, and what only drawing reads.
 _TOY_TEXT_EXTRAS = frozenset({"P", "desc", "initial_state_distrib", "locs", "locs_colors", "_cliff", "lastaction"})
 _PYGAME_GEOMETRY = frozenset({"Rect", "FRect", "Vector2", "Vector3"})
+_PYGAME_ASSETS = frozenset({"Surface", "Font", "Clock"})  # safe to share, as no game state is in them
 _BLANKED = frozenset({"render_mode", "_np_random", "_np_random_seed", "ale"})
 
 
@@ -55,19 +62,24 @@ def is_instance(value: Any, module: str, name: str) -> bool:
     return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))
 
 
+def _package_of(value: Any) -> str:
+    """Some extension types, such as Box2D's, name no module."""
+    return str(getattr(type(value), "__module__", "")).partition(".")[0]
+
+
 def _is_handle(value: Any) -> bool:
     """Whether this is an open file or part of a display, which a copy must do without."""
     if type(value) in _ATOM_TYPES:
         return False
     if isinstance(value, list) and value:
         value = value[0]
-    drawn = type(value).__module__.partition(".")[0] in ("pygame", "matplotlib") and not _is_geometry(value)
+    drawn = _package_of(value) in ("pygame", "matplotlib") and not _is_geometry(value)
     return drawn or isinstance(value, io.IOBase)
 
 
 def _is_geometry(value: Any) -> bool:
     """Games keep positions in these pygame types, so they are state and not display."""
-    return type(value).__module__.startswith("pygame") and type(value).__name__ in _PYGAME_GEOMETRY
+    return type(value).__name__ in _PYGAME_GEOMETRY and _package_of(value) == "pygame"
 
 
 class _Sink(io.TextIOBase):
@@ -80,8 +92,25 @@ class _Sink(io.TextIOBase):
         return self
 
 
-def _stand_in(value: Any) -> Any:
-    return _Sink() if isinstance(value, io.IOBase) else None
+def _stand_in(name: str, value: Any, draws: bool) -> Any:
+    """What a copy has in place of an attribute that is no part of the state."""
+    if isinstance(value, io.IOBase):
+        return _Sink()
+    if draws and is_instance(value, "pygame", "Surface"):
+        return value.copy()
+    if name == "render_mode":
+        return value if draws and value != "human" else None
+    first = value[0] if isinstance(value, list) and value else value
+    return value if draws and type(first).__name__ in _PYGAME_ASSETS else None
+
+
+def _observes_frames(stack: list[Any]) -> bool:
+    """Whether observations may come from ``render``, which a copy must then be able to call."""
+    return stack[-1].render_mode not in (None, "human") and any(
+        isinstance(layer, wrappers.AddRenderObservation)
+        or any(is_picture(leaf) for _, leaf in leaves(layer.observation_space))
+        for layer in stack
+    )
 
 
 def _rebind_closures(state: dict[str, Any], memo: dict[int, Any]) -> None:
@@ -110,6 +139,27 @@ def _state_of(layer: Any) -> dict[str, Any]:
     return {name: value for name, value in vars(layer).items() if name not in left_out and not _is_handle(value)}
 
 
+def held_objects(root: Any) -> Iterator[Any]:
+    """``root`` and every object with attributes that is part of its state."""
+    pending, seen = [root], set()
+    while pending:
+        value = pending.pop()
+        if type(value) in _ATOM_TYPES or id(value) in seen or isinstance(value, (*_ATOMS, *_STATELESS)):
+            continue
+        seen.add(id(value))
+        if isinstance(value, dict | list | tuple | deque | set):
+            pending.extend(value.values() if isinstance(value, dict) else value)
+        elif isinstance(getattr(value, "__dict__", None), dict):
+            yield value
+            pending.extend((_state_of(value) if isinstance(value, gym.Env | EzPickle) else vars(value)).values())
+
+
+def _comparable_state(layer: Any) -> dict[str, Any]:
+    """A handle counts as None, which is what a copy may have in its place."""
+    left_out = _constants(layer) | _BLANKED
+    return {name: None if _is_handle(value) else value for name, value in vars(layer).items() if name not in left_out}
+
+
 def _leaves(value: Any, seen: set[int]) -> Iterator[Any]:
     if isinstance(value, _ATOMS):
         yield value if value == value else "nan"
@@ -124,13 +174,14 @@ def _leaves(value: Any, seen: set[int]) -> Iterator[Any]:
     elif isinstance(value, list | tuple | deque | np.ndarray | bytearray) or _is_geometry(value):
         for item in value:
             yield from _leaves(item, seen)
-    elif is_instance(value, "torch", "Tensor"):
+    elif isinstance(value, torch.Tensor):
         yield from _leaves(value.tolist(), seen)
     elif isinstance(value, set | frozenset):
         yield frozenset(item for item in value if isinstance(item, (*_ATOMS, tuple)))
     elif not isinstance(value, _STATELESS) and id(value) not in seen:
         seen.add(id(value))
-        yield from _leaves(getattr(value, "__dict__", None), seen)
+        is_env = isinstance(value, gym.Env | EzPickle)
+        yield from _leaves(_comparable_state(value) if is_env else getattr(value, "__dict__", None), seen)
         yield from _leaves([getattr(value, name, None) for name in getattr(type(value), "__slots__", ())], seen)
 
 
@@ -142,7 +193,7 @@ def fingerprint(value: Any) -> list[Any]:
 def env_fingerprint(env: gym.Env, ignoring: tuple[type, ...] = ()) -> list[Any]:
     """Equal for an env and a twin in the same state, but for wrappers of the classes in ``ignoring``."""
     base: Any = env.unwrapped
-    states: list[Any] = [_state_of(layer) for layer in active_layers(env) if not isinstance(layer, ignoring)]
+    states: list[Any] = [_comparable_state(layer) for layer in active_layers(env) if not isinstance(layer, ignoring)]
     if hasattr(base, "model_state"):
         states[-1] = base.model_state()
     elif is_instance(base, "ale_py.env", "AtariEnv"):
@@ -150,20 +201,23 @@ def env_fingerprint(env: gym.Env, ignoring: tuple[type, ...] = ()) -> list[Any]:
     elif _is_stock_minigrid(base):
         movable = [(index, cell) for index, cell in enumerate(base.grid.grid) if cell and cell.type != "wall"]
         states[-1] = base.agent_pos, base.agent_dir, base.step_count, base.carrying, base.mission, movable
-    return fingerprint(states)
+    return list(_leaves(states, set(map(id, layers(env)))))
 
 
 class Twin:
     """A copy of any env stack. A snapshot is a deep copy of each layer's attributes.
 
-    Copying attribute by attribute gets round ``EzPickle``, under which ``deepcopy`` builds a new env. Random generators
-    are left out of snapshots, so that no simulation foresees the live env's luck, or repeats another's.
+    Copying attribute by attribute gets round ``EzPickle``, under which ``deepcopy`` builds a new env, so the envs
+    that the stack holds are copied that way too. Random generators are left out of snapshots, so that no simulation
+    foresees the live env's luck, or repeats another's.
     """
 
     def __init__(self, live: gym.Env):
-        originals = active_layers(live)
-        clones = [object.__new__(type(layer)) for layer in originals]
-        memo: dict[int, Any] = {}
+        stack = active_layers(live)
+        inner = _inner_envs(live)
+        originals, draws = [*inner, *stack], _observes_frames(stack)
+        clones: list[Any] = [object.__new__(without_finalizer(type(layer))) for layer in originals]
+        memo: dict[int, Any] = dict(zip(map(id, inner), clones, strict=False))
         copies = iter(reversed(clones))
         for layer in reversed(list(layers(live))):  # a passive wrapper stands for the layer below it
             memo[id(layer)] = memo[id(layer.env)] if is_passive(layer) else next(copies)
@@ -173,7 +227,8 @@ class Twin:
             shared.append(base.forward_model())
         memo.update((id(value), value) for value in shared)
         for original, layer in zip(originals, clones, strict=True):
-            vars(layer).update({n: v if n in _constants(layer) else _stand_in(v) for n, v in vars(original).items()})
+            for name, value in vars(original).items():
+                vars(layer)[name] = value if name in _constants(layer) else _stand_in(name, value, draws)
             _rebind_closures(_state_of(original), memo)
             try:
                 vars(layer).update(deepcopy(_state_of(original), memo))
@@ -182,8 +237,11 @@ class Twin:
                     f"Cannot plan on {type(original).__name__}: its state cannot be copied ({error}). Give the "
                     "attribute at fault a __deepcopy__ method, or give the env a forward_model()."
                 ) from error
+            finally:
+                drop_finalizers(copy for key, copy in memo.items() if id(copy) != key)
 
-        self.env, self.base = clones[0], clones[-1]
+        self.env, self.base = clones[len(inner)], clones[-1]
+        self._seeded = [self.base, *(env for env in clones[: len(inner)] if isinstance(env, gym.Env))]
         self.rng: np.random.Generator | None = None
         self._copies = list(memo.values())
         self._random = [value for value in self._copies if isinstance(value, (gym.Space, *_GENERATORS))]
@@ -192,12 +250,17 @@ class Twin:
 
     def draw_from(self, rng: np.random.Generator) -> None:
         """Take all further randomness from ``rng``."""
-        self.rng = self.base._np_random = self._pinned[id(rng)] = rng
+        self.rng = self._pinned[id(rng)] = rng
+        for env in self._seeded:
+            env._np_random = rng
         for source in self._random:
             if isinstance(source, gym.Space):
                 source._np_random = rng
-            elif isinstance(source, np.random.Generator):
-                source.bit_generator.state = type(source.bit_generator)(rng.integers(2**32)).state
+            elif isinstance(source, np.random.Generator | np.random.BitGenerator):
+                bits: Any = getattr(source, "bit_generator", source)
+                bits.state = type(bits)(rng.integers(2**32)).state
+            elif isinstance(source, torch.Generator):
+                source.manual_seed(int(rng.integers(2**32)))
             else:
                 source.seed(int(rng.integers(2**32)))
 
@@ -216,22 +279,37 @@ class Twin:
         for attributes, saved in zip(self._deep, self._copy(snapshot), strict=True):
             attributes.clear()
             attributes.update(saved)
-        self.base._np_random = self.rng
+        for env in self._seeded:
+            env._np_random = self.rng
 
     def _copy(self, states: list[dict[str, Any]]) -> list[dict[str, Any]]:
         copies, pinned, memo = [], self._pinned, None
         for state in states:
             copies.append(copy := state.copy())
             for name, value in state.items():
-                if type(value) not in _ATOM_TYPES and id(value) not in pinned:
+                if type(value) not in _ATOM_TYPES and id(value) not in pinned and not _is_handle(value):
                     memo = memo or pinned.copy()
                     copy[name] = deepcopy(value, memo)
         return copies
 
 
+def _inner_envs(live: gym.Env) -> list[Any]:
+    """What the stack holds that ``deepcopy`` would start anew."""
+    stack = set(map(id, layers(live)))
+    held = [value for value in held_objects(live) if isinstance(value, EzPickle) and id(value) not in stack]
+    if any(is_instance(env, "ale_py.env", "AtariEnv") for env in held):
+        raise TypeError(
+            f"Cannot plan on {type(live.unwrapped).__name__}: it holds an Atari env, whose emulator can only be copied "
+            "at the bottom of a stack of wrappers. Make it a gymnasium.Wrapper of that env."
+        )
+    return [env for env in held if not hasattr(env, "__deepcopy__")]
+
+
 def _generator_state(source: Any) -> Any:
-    if isinstance(source, np.random.Generator):
-        return source.bit_generator.state
+    if isinstance(source, np.random.Generator | np.random.BitGenerator):
+        return getattr(source, "bit_generator", source).state  # type: ignore[union-attr]
+    if isinstance(source, torch.Generator):
+        return source.get_state().numpy()
     return source.getstate() if isinstance(source, random.Random) else source.get_state()
 
 
@@ -244,7 +322,7 @@ class MiniGridTwin(Twin):
             value
             for value in self._copies
             if (is_instance(value, "minigrid.core.world_object", "WorldObj") and value.type != "wall")
-            or type(value).__module__ == "minigrid.envs.babyai.core.verifier"
+            or getattr(type(value), "__module__", "") == "minigrid.envs.babyai.core.verifier"
         ]
         self._pinned.update((id(value), value) for value in (*things, self.base.grid))
         self._shallow: list[Any] = [self._deep.pop(), *map(vars, things)]

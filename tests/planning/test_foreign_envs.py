@@ -8,6 +8,7 @@ import gymnasium as gym
 import minigrid  # noqa: F401
 import numpy as np
 import pytest
+import torch
 from gymnasium.utils import EzPickle
 from minigrid.core.world_object import Box, Key
 from minigrid.envs import EmptyEnv
@@ -19,7 +20,7 @@ from sb3_subgoals import Planner
 from sb3_subgoals.planning import MCTS
 from sb3_subgoals.planning.env_simulator import EnvSimulator, Hooks
 from sb3_subgoals.planning.models import LIVE, RUNNING, START, TERMINATED
-from sb3_subgoals.planning.twins import fingerprint
+from sb3_subgoals.planning.twins import env_fingerprint, fingerprint
 
 gym.register_envs(ale_py)
 
@@ -58,6 +59,23 @@ class Counter(EzPickle, gym.Env):
         return 0
 
 
+class Holder(gym.Env):
+    """Passes everything on to an env that it holds, without being a wrapper."""
+
+    def __init__(self, inner):
+        self.parts, self.action_space, self.observation_space = [inner], inner.action_space, inner.observation_space
+
+    def reset(self, *, seed=None, options=None):
+        return self.parts[0].reset(seed=seed)
+
+    def step(self, action):
+        return self.parts[0].step(action)
+
+
+def rendered(name, **options):
+    return gym.wrappers.AddRenderObservation(gym.make(name, render_mode="rgb_array", **options))
+
+
 ENVS = {
     **{
         name: lambda name=name: gym.make(name)
@@ -70,6 +88,9 @@ ENVS = {
     "stateful MiniGrid wrappers": lambda: PositionBonus(FullyObsWrapper(gym.make("MiniGrid-DoorKey-5x5-v0"))),
     "frame stack": lambda: gym.wrappers.FrameStackObservation(gym.make("MountainCar-v0"), 3),
     "EzPickle": Counter,
+    "inner EzPickle": lambda: Holder(gym.wrappers.TimeLimit(Counter(), 30)),
+    "rendered by pygame": lambda: rendered("FrozenLake-v1", is_slippery=False),
+    "rendered and flattened": lambda: gym.wrappers.FlattenObservation(rendered("sb3_subgoals/FourRooms-v0")),
     "ALE": steady_atari,
     "AtariWrapper": lambda: AtariWrapper(steady_atari("Pong", frameskip=1)),
 }
@@ -136,7 +157,23 @@ def test_simulations_do_not_foresee_a_slippery_step():
     assert 12 < foreseen < 40  # a third to five ninths agree by chance
 
 
-@pytest.mark.parametrize("source", [np.random.default_rng, np.random.RandomState, random.Random])
+class TorchDice:
+    def __init__(self, seed):
+        self.generator = torch.Generator().manual_seed(seed)
+
+    def random(self):
+        return float(torch.rand(1, generator=self.generator))
+
+
+class BitDice:
+    def __init__(self, seed):
+        self.bits = np.random.PCG64(seed)
+
+    def random(self):
+        return self.bits.random_raw() / 2**64
+
+
+@pytest.mark.parametrize("source", [np.random.default_rng, np.random.RandomState, random.Random, TorchDice, BitDice])
 def test_an_envs_own_generators_are_reseeded_and_not_advanced(source):
     class Noisy(Counter):
         def extra(self):
@@ -151,9 +188,12 @@ def test_an_envs_own_generators_are_reseeded_and_not_advanced(source):
         seen.add(float(simulator.observation[0]))
     assert env.step(0)[0][0] == np.float32(source(0).random())
     assert len(seen | {float(env.shown[0])}) == 6
+    planner = Planner(env, "mcts", 20, seed=0)
+    planner.predict(env.shown)
+    assert planner.stochastic
 
 
-def test_state_that_a_copy_would_share_or_restart_is_refused():
+def test_state_that_a_copy_would_share_is_refused():
     steps = []
 
     class Leaky(Counter):
@@ -161,15 +201,44 @@ def test_state_that_a_copy_would_share_or_restart_is_refused():
             steps.append(1)
             return len(steps)
 
-    class Nested(Counter):
-        def extra(self):
-            return self.inner.step(1)[0][0]
+    env = Leaky()
+    with pytest.raises(RuntimeError, match="did not repeat its steps"):
+        Planner(env, "mcts", 50).predict(env.reset()[0])
 
-    nested = Nested()
-    nested.inner = Counter()
-    for env in (Leaky(), nested):
-        with pytest.raises(RuntimeError, match="did not repeat its steps"):
-            Planner(env, "mcts", 50).predict(env.reset()[0])
+
+def test_an_inner_env_gets_fresh_luck_and_is_part_of_the_state():
+    class Dice(Counter):
+        def extra(self):
+            return self.np_random.random()
+
+    env = Holder(Dice())
+    planner = Planner(env, "mcts", 50, seed=0)
+    planner.predict(env.reset()[0])
+    before = env_fingerprint(env)
+    env.step(0)
+    assert planner.stochastic and env_fingerprint(env) != before
+
+
+def test_an_inner_emulator_is_refused():
+    env = Holder(steady_atari())
+    with pytest.raises(TypeError, match="holds an Atari env"):
+        Planner(env).predict(env.reset()[0])
+
+
+def test_an_engines_pointers_are_refused():
+    class Nameless(type):
+        @property
+        def __module__(cls):  # as for SWIG's types, which Box2D uses
+            raise AttributeError("__module__")
+
+    class Pointer(metaclass=Nameless):
+        def __reduce_ex__(self, protocol):
+            raise TypeError("cannot pickle a pointer")
+
+    env = Counter()
+    env.world = Pointer()
+    with pytest.raises(TypeError, match=r"cannot be copied \(cannot pickle a pointer"):
+        Planner(env).predict(env.reset()[0])
 
 
 def test_state_that_cannot_be_copied_is_refused():

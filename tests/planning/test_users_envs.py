@@ -1,5 +1,7 @@
 """Envs as people write them: with closures, tensors, pygame rectangles, log files and subclasses."""
 
+import gc
+
 import gymnasium as gym
 import numpy as np
 import pygame
@@ -7,7 +9,7 @@ import pytest
 import torch
 from stable_baselines3 import PPO
 from stable_baselines3.common.env_util import make_vec_env
-from stable_baselines3.common.vec_env import SubprocVecEnv, VecNormalize
+from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecNormalize
 
 from sb3_subgoals import Planner
 from sb3_subgoals.envs.ptsp import PTSPEnv
@@ -105,3 +107,52 @@ def test_vecnormalize_over_worker_processes():
         observations = env.step(planner.predict(observations)[0])[0]
     env.close()
     assert planner.model_calls > 0
+
+
+class Scratch:
+    def __init__(self, path):
+        self.path = path
+        path.touch()
+
+    def __del__(self):
+        self.path.unlink(missing_ok=True)
+
+
+class Tidy(Scratch, Line):
+    def __init__(self, folder):
+        super().__init__(folder / "own")
+        self.helpers = {"cache": Scratch(folder / "helper")}
+
+
+@pytest.mark.parametrize("vectorise", [DummyVecEnv, lambda makers: SubprocVecEnv(makers, "fork")], ids=["here", "sent"])
+def test_copies_do_not_clean_up_after_the_live_env(vectorise, tmp_path):
+    env = vectorise([lambda: Tidy(tmp_path)])
+    assert Planner(env, MCTS(depth=2), 40, 0).predict(env.reset())[0] == [1]
+    gc.collect()
+    assert {path.name for path in tmp_path.iterdir()} == {"own", "helper"}
+    env.close()
+
+
+def test_the_live_env_still_cleans_up_after_a_failed_copy(tmp_path):
+    env = Tidy(tmp_path)
+    env.stream = (number for number in range(3))
+    with pytest.raises(TypeError, match="cannot be copied"):
+        play(env)
+    gc.collect()
+    assert len(list(tmp_path.iterdir())) == 2
+    del env
+    gc.collect()
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("mode", [None, "rgb_array"])
+def test_the_search_carries_on_beside_an_env_that_is_drawn(mode):
+    env = gym.make("CartPole-v1", render_mode="rgb_array")
+    env = gym.wrappers.AddRenderObservation(env) if mode else env
+    planner, observation = Planner(env, MCTS(depth=4), 12, 0), env.reset(seed=0)[0]
+    env.render()
+    twins = []
+    for _ in range(3):
+        observation = env.step(int(planner.predict(observation)[0]))[0]
+        twins.append(planner._pilots[0].mirror.simulator.twin)
+    assert twins[0] is twins[-1] and twins[0].base.render_mode == mode
