@@ -32,8 +32,10 @@ def derive_behaviour(space: spaces.Space) -> tuple[int, Writer]:
         start = int(space.start)
 
         def one_hot(observation: Any, out: np.ndarray) -> None:
+            if not 0 <= (index := int(observation) - start) < len(out):
+                raise ValueError(f"The observation {observation} is not in its space, {space}.")
             out.fill(0.0)
-            out[int(observation) - start] = 1.0
+            out[index] = 1.0
 
         return int(space.n), one_hot
     if not isinstance(space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):

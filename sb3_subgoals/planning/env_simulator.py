@@ -1,5 +1,6 @@
 """A simulator on any Gymnasium env, and the user's hooks that see its observations."""
 
+import math
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ import numpy as np
 import torch
 from stable_baselines3.common.base_class import BaseAlgorithm
 
+from sb3_subgoals.planning.actions import ActionList, allowed_number
 from sb3_subgoals.planning.behaviours import derive_behaviour
 from sb3_subgoals.planning.compiling import kernel
 from sb3_subgoals.planning.models import LIVE, N_SLOTS, RUNNING, TERMINATED, TRUNCATED, euclidean, random_index
@@ -25,7 +27,7 @@ class Hooks:
     behaviour: Callable[[Any], Any] | None = None
     distance: Callable[[np.ndarray, np.ndarray], float] | None = None
     predicate: Callable[[Any], bool] | None = None
-    rollout_policy: Callable[[Any], int] | None = None
+    rollout_policy: Callable[[Any], Any] | None = None
     leaf_value: Callable[[Any], float] | None = None
 
 
@@ -34,12 +36,13 @@ def _as_trained(model: BaseAlgorithm, observation: Any) -> Any:
     return observation if normalizer is None else normalizer.normalize_obs(observation)
 
 
-def policy_of(model: Any, first_action: int) -> Any:
+def policy_of(model: Any, space: gym.Space) -> Any:
     """An SB3 model's greedy policy as a function of an observation. Anything else is returned as it is."""
     if not isinstance(model, BaseAlgorithm):
         return model
-    # SB3's policies count actions from 0, whatever the space's start.
-    return lambda observation: first_action + int(model.predict(_as_trained(model, observation), deterministic=True)[0])
+    # SB3 sends an env its policy's output as it is. Only a model trained on a shifted space needs shifting back.
+    shift = getattr(space, "start", 0) - getattr(model.action_space, "start", 0)
+    return lambda observation: shift + model.predict(_as_trained(model, observation), deterministic=True)[0]
 
 
 def value_of(model: Any) -> Any:
@@ -70,8 +73,8 @@ class EnvSimulator:
     twin: Twin
 
     def __init__(self, live: gym.Env, hooks: Hooks):
-        space: Any = live.action_space
-        self.n_actions, self._first_action = int(space.n), int(space.start)
+        self._actions = ActionList(live.action_space)
+        self.n_actions = len(self._actions)
         self.hooks = hooks
         self.observation: Any = None
         self._calls = 0
@@ -106,9 +109,12 @@ class EnvSimulator:
         if twin.rng is not rng:
             twin.draw_from(rng)
         for steps in range(1, ticks + 1):
-            self.observation, reward, terminated, truncated, _ = twin.step(self._first_action + action)
+            number = allowed_number(action, self._actions.allowed(twin.masks())) if twin.masks else action
+            self.observation, reward, terminated, truncated, _ = twin.step(self._actions[number])
             self._calls += 1
             total += float(reward)
+            if not math.isfinite(total):
+                raise ValueError(f"Cannot plan on an env that gives a reward of {reward}.")
             if terminated or truncated:
                 return total, steps, TERMINATED if terminated else TRUNCATED
         return total, ticks, RUNNING
@@ -142,9 +148,9 @@ class EnvSimulator:
     def policy_action(self) -> int:
         assert self.hooks.rollout_policy is not None
         action = self.hooks.rollout_policy(self.observation)
-        if int(action) - self._first_action not in range(self.n_actions):
-            raise ValueError(f"rollout_policy chose {action!r}, which is not in the env's action space.")
-        return int(action) - self._first_action
+        if (number := self._actions.number(action)) < 0:
+            raise ValueError(f"rollout_policy chose {action}, which is not in the env's {self._actions.space}.")
+        return number
 
     def leaf_value(self) -> float:
         if self.hooks.leaf_value:

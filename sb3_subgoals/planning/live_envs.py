@@ -9,7 +9,9 @@ from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecEnv
 from stable_baselines3.common.vec_env.util import dict_to_obs
 
+from sb3_subgoals.encoders.actions import MAX_COMBINATIONS
 from sb3_subgoals.layers import layers
+from sb3_subgoals.planning.actions import DISCRETE_SPACES, ActionList
 from sb3_subgoals.planning.finalizers import drop_finalizers
 from sb3_subgoals.planning.twins import active_layers, held_objects, is_instance
 
@@ -22,8 +24,10 @@ FOREIGN_OBSERVATION = (
 def check_env(env: Any) -> None:
     if not isinstance(env, gym.Env | VecEnv):
         raise TypeError(f"Planner needs a Gymnasium env or an SB3 VecEnv, not {type(env).__name__}.")
-    if not isinstance(env.action_space, spaces.Discrete):
-        raise TypeError(f"Planner needs a Discrete action space, not {env.action_space}.")
+    if not isinstance(env.action_space, DISCRETE_SPACES):
+        raise TypeError(f"Planner needs a MultiDiscrete, MultiBinary or Discrete action space, not {env.action_space}.")
+    if not isinstance(env.action_space, spaces.Discrete) and ActionList(env.action_space).count > MAX_COMBINATIONS:
+        raise ValueError(f"Planner takes at most {MAX_COMBINATIONS:,} joint actions; {env.action_space} has more.")
     if isinstance(env, VecEnv):
         if not isinstance(env.unwrapped, DummyVecEnv | SubprocVecEnv):
             raise TypeError(f"Planner cannot copy the envs inside a {type(env.unwrapped).__name__}. Use DummyVecEnv.")
@@ -44,6 +48,17 @@ def live_envs(env: gym.Env | VecEnv) -> list[gym.Env]:
         copies = [step.__self__ for step in inner.get_attr("step")]
     drop_finalizers(held_objects(copies))
     return copies
+
+
+def refuse_whole_result(observation: Any, space: spaces.Space) -> None:
+    """Catch the slip of passing on all that ``reset`` or ``step`` returned."""
+    if isinstance(observation, tuple) and len(observation) in (2, 5) and isinstance(observation[-1], dict):
+        fits = isinstance(space, spaces.Tuple) and len(space) == len(observation) and isinstance(space[-1], spaces.Dict)
+        if not fits:
+            raise ValueError(
+                "predict got a tuple that ends in an info dict, as reset and step return. Pass only the observation: "
+                "observation, info = env.reset()."
+            )
 
 
 def is_batch(observation: Any, space: spaces.Space) -> bool:

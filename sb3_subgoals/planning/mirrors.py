@@ -8,6 +8,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.wrappers import TimeLimit
 
+from sb3_subgoals.planning.actions import ActionList, mask_method
 from sb3_subgoals.planning.env_simulator import EnvSimulator, Hooks
 from sb3_subgoals.planning.models import (
     EXPECTED,
@@ -134,8 +135,6 @@ class Mirror(ABC):
         before = self._randomness(rng)
         for action in actions:
             reward, _, outcome = self.simulator.advance(action, 1, rng)
-            if not np.isfinite(reward):
-                raise ValueError(f"Cannot plan on an env that gives a reward of {reward}.")
             trace.append((reward, outcome, self._fingerprint()))
             if outcome != RUNNING:
                 break
@@ -216,7 +215,7 @@ class ModelMirror(Mirror):
             raise ValueError(f"model_state() must give a vector, not an array of shape {state.shape}.")
         if self.model is None:
             slots, counters = np.zeros((N_SLOTS, len(state) + 1)), np.zeros(2, dtype=np.int64)
-            self.simulator = ModelSimulator(model, int(base.action_space.n), state, slots, counters)
+            self.simulator = ModelSimulator(model, len(ActionList(base.action_space)), state, slots, counters)
             self.behaviour_size = len(model.behaviour(state))
         elif len(state) != len(self.simulator.state):
             raise ValueError(f"model_state() changed its length from {len(self.simulator.state)} to {len(state)}.")
@@ -254,9 +253,9 @@ def _steps_left(live: gym.Env) -> int:
 
 
 def make_mirror(live: gym.Env, hooks: Hooks) -> Mirror:
-    """The env's forward model serves, unless a hook needs observations or a wrapper may change the dynamics."""
+    """The env's forward model serves, unless a hook needs observations, or masks or a wrapper may change its steps."""
     *wrappers, base = active_layers(live)
-    plain = all(type(wrapper) is TimeLimit or _only_observes(wrapper) for wrapper in wrappers)
+    plain = all(type(wrapper) is TimeLimit or _only_observes(wrapper) for wrapper in wrappers) and not mask_method(live)
     # A subclass with a step of its own inherits a model that knows nothing of that step.
     owner: Any = next((kind for kind in type(base).__mro__ if "forward_model" in vars(kind)), type(base))
     modelled = hasattr(base, "forward_model") and type(base).step is owner.step

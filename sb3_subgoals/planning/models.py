@@ -148,6 +148,8 @@ class ModelSimulator(NamedTuple):
             if terminated or truncated:
                 outcome = TERMINATED if terminated else TRUNCATED
                 break
+        if not math.isfinite(total):
+            raise ValueError("Cannot plan on a model that gives a reward of NaN or infinity.")
         self.counters[0] += steps
         self.counters[1] -= steps
         if outcome == RUNNING and self.counters[1] == 0:

@@ -10,6 +10,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_subgoals.checks import check_count, check_size
+from sb3_subgoals.planning.actions import ActionList, allowed_number, mask_method
 from sb3_subgoals.planning.env_simulator import Hooks, policy_of, value_of
 from sb3_subgoals.planning.live_envs import (
     FOREIGN_OBSERVATION,
@@ -17,6 +18,7 @@ from sb3_subgoals.planning.live_envs import (
     current_observation,
     is_batch,
     live_envs,
+    refuse_whole_result,
     same_observation,
     split,
     unwrapped_observations,
@@ -32,7 +34,7 @@ _UNLIMITED = 1 << 60
 class Planner:
     """An agent that chooses each action by searching a simulation of its env. It needs no training.
 
-    :param env: The env or VecEnv to act in, with Discrete actions. The planner reads it and never steps it.
+    :param env: The env or VecEnv to act in, with discrete actions. The planner reads it and never steps it.
     :param search: "archive", "mcts", "s-mcts", "ms-mcts", "qd-s-mcts", "mcts-tuned", "qd-s-mcts-tuned", or a settings
         object from :mod:`sb3_subgoals.planning`
     :param budget: Simulated env steps for each real one. Default: 50,000, or no limit if ``milliseconds`` is given.
@@ -62,7 +64,7 @@ class Planner:
         behaviour: Callable[[Any], Any] | None = None,
         distance: Callable[[np.ndarray, np.ndarray], float] | None = None,
         predicate: Callable[[Any], bool] | None = None,
-        rollout_policy: BaseAlgorithm | Callable[[Any], int] | None = None,
+        rollout_policy: BaseAlgorithm | Callable[[Any], Any] | None = None,
         leaf_value: BaseAlgorithm | Callable[[Any], float] | None = None,
     ):
         check_env(env)
@@ -73,8 +75,8 @@ class Planner:
         self.settings = resolve(search)
         self.budget = budget or (None if milliseconds else DEFAULT_BUDGET)
         self.milliseconds = milliseconds
-        self._first_action = int(env.action_space.start)  # type: ignore[attr-defined]
-        policy = policy_of(rollout_policy, self._first_action)
+        self._actions = ActionList(env.action_space)
+        policy = policy_of(rollout_policy, env.action_space)
         hooks = Hooks(behaviour, distance, predicate, policy, value_of(leaf_value))
         for name, hook in vars(hooks).items():
             if hook is not None and not callable(hook):
@@ -118,6 +120,7 @@ class Planner:
         :param deterministic: Ignored: the action is always the best that was found.
         """
         started = time.perf_counter()
+        refuse_whole_result(observation, self.env.observation_space)
         batched = is_batch(observation, self.env.observation_space)
         observations = split(observation) if batched else [observation]
         count = len(self._pilots)
@@ -129,12 +132,14 @@ class Planner:
             raise ValueError(FOREIGN_OBSERVATION)
         starts = np.broadcast_to(False if episode_start is None else episode_start, count)
 
-        actions = np.empty(count, dtype=np.int64)
+        actions = []
         for index, (pilot, live) in enumerate(zip(self._pilots, live_envs(self.env), strict=True)):
             deadline = self.milliseconds and started + self.milliseconds / 1000 * (index + 1) / count
             shown = (own or observations)[index]
             if wrapped and own is None and (raw := current_observation(live)) is not None:
                 shown = raw
-            actions[index] = pilot.act(live, shown, bool(starts[index]), self.budget or _UNLIMITED, deadline)
-        actions += self._first_action
-        return (actions if batched else actions.squeeze(axis=0)), state
+            number = pilot.act(live, shown, bool(starts[index]), self.budget or _UNLIMITED, deadline)
+            if masks := mask_method(live):
+                number = allowed_number(number, self._actions.allowed(masks()))
+            actions.append(self._actions[number])
+        return np.array(actions if batched else actions[0]), state

@@ -22,6 +22,7 @@ from stable_baselines3.common.monitor import Monitor
 from sb3_subgoals.encoders.batches import leaves
 from sb3_subgoals.encoders.features import is_picture
 from sb3_subgoals.layers import layers
+from sb3_subgoals.planning.actions import mask_method
 from sb3_subgoals.planning.finalizers import drop_finalizers, without_finalizer
 
 # These watch the env and change nothing that a search can see.
@@ -241,6 +242,7 @@ class Twin:
                 drop_finalizers(copy for key, copy in memo.items() if id(copy) != key)
 
         self.env, self.base = clones[len(inner)], clones[-1]
+        self.masks = mask_method(self.env)
         self._seeded = [self.base, *(env for env in clones[: len(inner)] if isinstance(env, gym.Env))]
         self.rng: np.random.Generator | None = None
         self._copies = list(memo.values())
@@ -269,7 +271,7 @@ class Twin:
         sources = [source for source in (self.rng, *self._random) if isinstance(source, _GENERATORS)]
         return fingerprint([_generator_state(source) for source in sources])
 
-    def step(self, action: int) -> tuple[Any, Any, bool, bool, Any]:
+    def step(self, action: Any) -> tuple[Any, Any, bool, bool, Any]:
         return self.env.step(action)
 
     def save(self) -> Any:
@@ -371,7 +373,7 @@ class AtariTwin(Twin):
         self._deep.pop()
         self.ale.emulator.restoreState(base.ale.cloneState())
 
-    def step(self, action: int) -> tuple[Any, Any, bool, bool, Any]:
+    def step(self, action: Any) -> tuple[Any, Any, bool, bool, Any]:
         """A lost life ends a simulation. It costs no reward, and a search for novelty would be drawn to it."""
         lives = self.ale.lives()
         observation, reward, terminated, truncated, info = self.env.step(action)

@@ -263,6 +263,9 @@ def test_an_sb3_model_values_the_leaves(algorithm):
         (lambda: Planner(lake(), "mcts", predicate=bool), "predicate"),
         (lambda: episodes(Planner(lake(), behaviour=lambda state: [np.nan])), "NaN"),
         (lambda: episodes(Planner(lake(), "mcts", rollout_policy=lambda state: 4)), "rollout_policy chose 4"),
+        (lambda: Planner(env := lake()).predict(env.reset()), "Pass only the observation"),
+        (lambda: Planner(env := gym.make("Blackjack-v1")).predict(env.reset()), "Pass only the observation"),
+        (lambda: Planner(env := gym.make("sb3_subgoals/FourRooms-v0")).predict(env.reset()[0] + 999), "not in its"),
         (lambda: MCTS(depth=0), "depth"),
         (lambda: MCTS(depth=1.5), "depth"),
         (lambda: SMCTS(spacing=np.nan), "spacing"),
@@ -281,3 +284,20 @@ def test_the_default_search_takes_a_compiled_model_whose_behaviour_is_an_array(m
     planner = Planner(env, budget=200, seed=0)
     assert planner.predict(env.reset()[0])[0] == 6
     assert row in planner.tree().behaviours.tolist()
+
+
+@forward_model()
+class Abyss(NamedTuple):
+    reward: float
+
+    def step(self, state, action, rng):
+        state[0] += 1
+        return self.reward if state[0] == 30 else 0.0, False, False
+
+
+@pytest.mark.parametrize("reward", [np.nan, np.inf, -np.inf])
+@pytest.mark.parametrize("wrap", [lambda env: env, gym.Wrapper], ids=["model", "copy"])
+def test_a_reward_that_is_not_finite_is_refused_however_late_it_comes(reward, wrap):
+    env = wrap(WalkEnv(Abyss(reward)))
+    with pytest.raises(ValueError, match="gives a reward of"):
+        Planner(env, MCTS(depth=40), 500, seed=0).predict(env.reset()[0])
