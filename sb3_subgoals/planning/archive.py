@@ -16,16 +16,17 @@ _LAYER_TABLE_SIZE = 1 << 15
 BUCKETS = 512
 
 # "place", "visited" and "to_go" refer to the atlas, and "extra" is the gain from anywhere but its sites.
+# "cost" is what the steps since the sweep's start have cost, whatever prizes they won.
 OFFSPRING = np.dtype(
-    [(name, np.float64) for name in ("reward", "value", "gain", "score", "extra", "to_go")]
+    [(name, np.float64) for name in ("reward", "value", "gain", "score", "extra", "to_go", "cost")]
     + [(name, np.int64) for name in ("parent", "action", "steps", "outcome", "cell", "niche", "place", "visited")]
 )
 ELITE = np.dtype(
     [(name, np.int64) for name in ("node", "slot", "niche", "place", "visited")]
-    + [("extra", np.float64), ("to_go", np.float64)]
+    + [(name, np.float64) for name in ("extra", "to_go", "cost")]
 )
 STATUS = np.dtype(
-    [(name, np.float64) for name in ("baseline", "reward_scale", "stride", "moves", "grain")]
+    [(name, np.float64) for name in ("baseline", "reward_scale", "stride", "moves", "grain", "best_cost")]
     + [(name, np.int64) for name in ("width", "repeat", "elites", "offspring", "first_slot", "ticks", "depth")]
     + [(name, np.int64) for name in ("best", "best_ticks", "novel_depth", "salt", "saturated")]
     + [("exact", np.bool_)]
@@ -41,6 +42,8 @@ class Archive(NamedTuple):
     cell_size: np.ndarray
     visits: np.ndarray  # by hash of cell and niche: how many elites this sweep has had there
     taken: np.ndarray  # the same for one depth, and for whole niches
+    costs: np.ndarray  # as visits: the least cost of those elites
+    depth_costs: np.ndarray  # as taken: the least cost of one depth's offspring
     order: np.ndarray
     buckets: np.ndarray
     atlas: Atlas
@@ -56,6 +59,8 @@ def new_archive(max_offspring: int, behaviour_size: int) -> Archive:
         np.ones(behaviour_size),
         np.zeros(TABLE_SIZE, dtype=np.uint16),
         np.zeros(_LAYER_TABLE_SIZE, dtype=np.uint16),
+        np.zeros(TABLE_SIZE),
+        np.zeros(_LAYER_TABLE_SIZE),
         np.zeros(max_offspring, dtype=np.int64),
         np.zeros(BUCKETS + 1, dtype=np.int64),
         new_atlas(behaviour_size if behaviour_size <= LOW_DIMENSIONS else 0),
@@ -66,6 +71,12 @@ def new_archive(max_offspring: int, behaviour_size: int) -> Archive:
 def is_wide(archive: Archive) -> bool:
     """Whether behaviours have too many axes for cells alone to tell what is new, as images have."""
     return len(archive.motion) > LOW_DIMENSIONS
+
+
+@jitable
+def has_exact_cells(archive: Archive) -> bool:
+    """Whether states that share a cell are most likely one state."""
+    return archive.status[0].exact or is_wide(archive)
 
 
 @kernel

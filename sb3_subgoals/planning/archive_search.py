@@ -6,7 +6,7 @@ import numpy as np
 
 from sb3_subgoals.planning.archive import is_wide
 from sb3_subgoals.planning.atlas import MAX_SITES
-from sb3_subgoals.planning.elites import DISCOUNT, advantage, ending_value
+from sb3_subgoals.planning.elites import DISCOUNT, advantage, ending_value, is_prize
 from sb3_subgoals.planning.models import LIVE, RUNNING, TERMINATED, play, runtime
 from sb3_subgoals.planning.scout import Scout
 from sb3_subgoals.planning.sweep import Path, Scales, Sweep
@@ -170,7 +170,7 @@ class ArchiveSearch:
 
     def _sites(self, anchor: int) -> np.ndarray:
         """Where the plan gains rewards after the anchor: half way along each such action, once for each reward."""
-        rewarded = np.flatnonzero(self.plan.advantages[anchor:] > 0) + anchor
+        rewarded = np.flatnonzero(is_prize(self.plan.advantages[anchor:], self.scales.baseline)) + anchor
         if len(rewarded) == 0 or self._sweeps % BLIND_EVERY == 0:
             return self.plan.behaviours[:0]
         gains = self.plan.advantages[rewarded]

@@ -3,6 +3,7 @@
 import numpy as np
 
 from sb3_subgoals.planning.archive import LOW_DIMENSIONS
+from sb3_subgoals.planning.behaviours import IMAGE_BLOCKS
 from sb3_subgoals.planning.models import LIVE, RUNNING, Simulator
 from sb3_subgoals.planning.sweep import Scales
 
@@ -31,9 +32,12 @@ def calibrate(simulator: Simulator, behaviour_size: int, rng: np.random.Generato
     if not np.isfinite(tracks).all():
         raise ValueError("A behaviour vector holds NaN or infinity. Give Planner a behaviour that is always finite.")
 
-    # A few whole numbers are the coordinates of grid squares, among which every single step matters.
-    exact = bool((tracks == np.rint(tracks)).all())
-    if behaviour_size > LOW_DIMENSIONS:
+    whole, steered = (tracks == np.rint(tracks)).all(axis=(0, 1)), (tracks != tracks[0]).any(axis=(0, 1))
+    exact = bool(whole.all())
+    if 0 < steered.sum() <= LOW_DIMENSIONS and whole[steered].all() and behaviour_size < IMAGE_BLOCKS**2:
+        # Actions move a few whole numbers: the coordinates of grid squares, among which every single step matters.
+        longest, growth = 1, 0.0
+    elif behaviour_size > LOW_DIMENSIONS:
         # Pictures differ little more once a sprite has cleared its old place, so less growth is asked of them.
         longest, growth = LONGEST_REPEAT // 4, 0.5
     else:

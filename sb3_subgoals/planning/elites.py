@@ -16,6 +16,7 @@ from sb3_subgoals.planning.archive import (
     Archive,
     fit_atlas,
     fit_cells,
+    has_exact_cells,
     is_wide,
     track_motion,
 )
@@ -44,6 +45,18 @@ def advantage(reward: Any, steps: Any, baseline: float) -> Any:
     """Reward beyond what steps usually pay, for numbers or arrays. Rounding must not pass for a find."""
     excess = reward - steps * baseline
     return excess * (abs(excess) > 1e-9 * abs(reward))
+
+
+@jitable
+def is_prize(excess: Any, baseline: float) -> Any:
+    """Whether an advantage, or each in an array, is more than a saving on the usual cost of a step."""
+    return (excess > 0) & (excess >= -baseline * (1 - 1e-9))
+
+
+@jitable
+def is_cheaper(cost: float, other: float) -> bool:
+    """Rounding must not pass for a saving."""
+    return cost < other * (1 - 1e-9)
 
 
 @jitable
@@ -102,8 +115,11 @@ def appraise(archive: Archive, tree: Tree) -> None:
         if child.outcome == TERMINATED:
             child.gain += discount * DISCOUNT**child.steps * ending_value(status.baseline, DISCOUNT)
         child.niche, child.visited, child.extra = parent.niche, parent.visited, parent.extra + discount * excess
+        won = is_prize(excess, status.baseline)
+        child.cost = parent.cost + max(-status.baseline * child.steps if won else -child.reward, 0.0)
         if excess > 0:
             status.reward_scale = min(status.reward_scale or excess, excess)
+        if won:
             child.niche = mix(child.niche, 1)
             for _ in range(min(round(excess / status.reward_scale), MAX_SITES)):
                 child.visited = visit_site(atlas, child.visited, tree.behaviours[parent.node], behaviour)
@@ -149,21 +165,46 @@ def _bucket(shortfall: float) -> int:
 
 
 @kernel
-def share_out(archive: Archive, tree: Tree) -> None:
+def drop_unfit(archive: Archive, tree: Tree) -> None:
+    """Rule out the offspring that cannot go on, and those that paid more than another for the same exact cell."""
+    offspring, least = archive.offspring[: archive.status[0].offspring], archive.depth_costs
+    for child in offspring:
+        if child.outcome != RUNNING or not tree.nodes[archive.elites[child.parent].node].expanded:
+            child.score = -math.inf
+    if not has_exact_cells(archive):
+        return
+    for child in offspring:
+        least[child.cell % len(least)] = math.inf
+    for child in offspring:
+        if child.score != -math.inf:
+            least[child.cell % len(least)] = min(least[child.cell % len(least)], child.cost)
+    for child in offspring:
+        if is_cheaper(least[child.cell % len(least)], child.cost):
+            child.score = -math.inf
+
+
+@jitable
+def is_news(archive: Archive, cell: int, cost: float) -> bool:
+    """Whether no elite has been to a cell, or, if it is exact, none for so little."""
+    slot = cell % TABLE_SIZE
+    return archive.visits[slot] == 0 or (has_exact_cells(archive) and is_cheaper(cost, archive.costs[slot]))
+
+
+@kernel
+def share_out(archive: Archive) -> None:
     """Rescore, so that the best scores take one state to a cell, and more of a niche the more it has gained."""
     status, taken = archive.status[0], archive.taken
     taken.fill(0)
     repeats = 0
     for index in archive.order[: status.offspring]:
         child = archive.offspring[index]
-        if child.outcome != RUNNING or not tree.nodes[archive.elites[child.parent].node].expanded:
-            child.score = -math.inf
+        if child.score == -math.inf:
             continue
         cell, niche = child.cell % len(taken), child.niche % len(taken)
         rivals = taken[cell]
         taken[cell] += 1
         taken[niche] += rivals == 0
-        if (status.exact or is_wide(archive)) and archive.visits[child.cell % TABLE_SIZE] + rivals:
+        if has_exact_cells(archive) and (rivals or not is_news(archive, child.cell, child.cost)):
             # An exact cell that is met again is most likely the same state, and now and then only looks like it.
             repeats += 1
             if rivals or repeats > max(status.width // 8, 2):
@@ -208,6 +249,7 @@ def keep_best_ending(archive: Archive, tree: Tree) -> None:
             best, best_gain = index, child.gain
     if best != NONE:
         status.best, status.best_ticks = plant(archive, tree, best), status.ticks + archive.offspring[best].steps
+        status.best_cost = archive.offspring[best].cost
 
 
 @kernel
@@ -217,7 +259,8 @@ def next_depth(archive: Archive, tree: Tree) -> None:
     appraise(archive, tree)
     keep_best_ending(archive, tree)
     rank(archive)
-    share_out(archive, tree)
+    drop_unfit(archive, tree)
+    share_out(archive)
     rank(archive)
     status.depth += 1
     status.ticks += status.repeat
@@ -232,8 +275,10 @@ def next_depth(archive: Archive, tree: Tree) -> None:
         elite.node, elite.slot, elite.niche = first + place, status.first_slot + index, child.niche
         elite.place, elite.visited, elite.extra, elite.to_go = child.place, child.visited, child.extra, child.to_go
         track_motion(archive, tree.behaviours[tree.nodes[elite.node].parent], behaviour)
-        if record_visit(archive, child.cell):
-            status.novel_depth = status.depth
+        elite.cost = child.cost
+        if is_news(archive, child.cell, child.cost):
+            status.novel_depth, archive.costs[child.cell % TABLE_SIZE] = status.depth, child.cost
+        record_visit(archive, child.cell)
         for axis in range(len(behaviour) if is_wide(archive) else 0):
             record_visit(archive, feature_key(behaviour, archive.cell_size, axis, child.niche))
     status.saturated += count == status.width

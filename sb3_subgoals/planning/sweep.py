@@ -8,7 +8,7 @@ import numpy as np
 from sb3_subgoals.planning.archive import Archive, fit_cells, new_archive
 from sb3_subgoals.planning.atlas import UNCHARTED, aim, forget, measure_from, solve_tours
 from sb3_subgoals.planning.compiling import jitable, kernel, preload
-from sb3_subgoals.planning.elites import advantage, next_depth
+from sb3_subgoals.planning.elites import advantage, is_cheaper, next_depth
 from sb3_subgoals.planning.models import FIRST_FREE_SLOT, START, Simulator, runtime
 from sb3_subgoals.planning.tree import NONE, ROOT, Tree, clear, has_room, new_tree
 
@@ -79,7 +79,11 @@ def is_over(archive: Archive, tree: Tree, enough: float) -> bool:
     if status.best == NONE or tree.nodes[status.best].gain <= max(leading, 0.0):
         return False
     ending = tree.nodes[status.best]
-    # Where steps cost, a clean finish is not beaten by a later one. Elsewhere a greater prize may lie further on.
+    if status.baseline < 0 and ending.gain < enough:
+        for elite in archive.elites[: status.elites]:
+            if is_cheaper(elite.cost, status.best_cost):  # a longer way may yet cost less
+                return False
+    # Where steps cost, a clean finish is not beaten by a dearer one. Elsewhere a greater prize may lie further on.
     clean = status.baseline < 0 and advantage(ending.reward, ending.samples, status.baseline) >= 0
     return ending.gain >= enough or clean or status.ticks > 2 * status.best_ticks + STALE_DEPTHS * status.repeat
 
@@ -151,7 +155,7 @@ class Sweep:
         status["grain"] = GRAIN * math.exp(rng.uniform(-0.3, 0.3))
         status["offspring"] = status["ticks"] = status["depth"] = status["novel_depth"] = status["saturated"] = 0
         status["elites"], status["best"], status["first_slot"] = 1, NONE, FIRST_FREE_SLOT
-        archive.elites[0] = ROOT, START, status["salt"], NONE, 0, 0.0, UNCHARTED
+        archive.elites[0] = ROOT, START, status["salt"], NONE, 0, 0.0, UNCHARTED, 0.0
         archive.visits.fill(0)
         fit_cells(archive, 1.0)
         aim(archive.atlas, sites, rng)

@@ -7,6 +7,7 @@ import gymnasium as gym
 import minigrid  # noqa: F401
 import numpy as np
 import pytest
+from scipy.sparse.csgraph import dijkstra
 
 from sb3_subgoals import Planner
 from sb3_subgoals.planning import ArchiveSettings, forward_model
@@ -238,3 +239,48 @@ def test_a_scout_grows_the_same_tree_compiled_and_not(monkeypatch):
         assert isinstance(planner._pilots[0].search.sweep, Scout)
         trees.append(planner.tree().behaviours)
     assert len(trees[0]) > 20 and np.array_equal(*trees)
+
+
+class Terrain(gym.Env):
+    """Walk from the top left to the top right. Each square has its own cost."""
+
+    action_space = gym.spaces.Discrete(4)
+
+    def __init__(self, costs):
+        self.costs, self.observation_space = costs, gym.spaces.MultiDiscrete(costs.shape)
+
+    def reset(self, *, seed=None, options=None):
+        self.place = np.zeros(2, int)
+        return self.place, {}
+
+    def step(self, action):
+        move = [(0, 1), (0, -1), (1, 0), (-1, 0)][action]
+        self.place = np.clip(self.place + move, 0, np.subtract(self.costs.shape, 1))
+        return self.place, -self.costs[*self.place], self.place.tolist() == [0, self.costs.shape[1] - 1], False, {}
+
+    def least_cost(self):
+        squares = np.argwhere(self.costs)
+        adjacent = np.abs(squares[:, None] - squares).sum(axis=-1) == 1
+        return dijkstra(adjacent * self.costs.ravel(), indices=0)[self.costs.shape[1] - 1]
+
+
+@pytest.mark.parametrize("budget", [1000, 10_000])
+@pytest.mark.parametrize(
+    "costs",
+    [
+        np.array([[3.0] * 12, [1.0] * 12]),
+        np.pad(np.full((6, 3), 9.0), ((0, 1), (1, 1)), constant_values=1),
+        np.random.default_rng(0).uniform(0.1, 3, (6, 6)),
+    ],
+    ids=["dear start", "long detour", "rough"],
+)
+def test_the_cheapest_way_is_taken_and_not_the_shortest(costs, budget):
+    env = gym.wrappers.TimeLimit(Terrain(costs), 50)
+    assert -sum(play(env, Planner(env, budget=budget, seed=0))[0]) == pytest.approx(env.unwrapped.least_cost())
+
+
+def test_grid_squares_are_stepped_singly_whatever_else_is_observed():
+    space = gym.spaces.Tuple([gym.spaces.MultiDiscrete([8, 8]), gym.spaces.Discrete(9)])
+    env = gym.wrappers.TransformObservation(Terrain(np.ones((8, 8))), lambda place: (place, 0), space)
+    planner = Planner(env, budget=500, seed=0)
+    assert (len(play(env, planner)[0]), planner._pilots[0].search.scales.repeat) == (7, 1)
