@@ -1,7 +1,6 @@
 """Keeping a simulator in step with a live env, and finding out whether the simulator can be trusted."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable
 from typing import Any
 
 import gymnasium as gym
@@ -145,7 +144,7 @@ class Mirror(ABC):
         return trace, self._randomness(rng) != before
 
     @abstractmethod
-    def identity(self) -> Hashable:
+    def identity(self) -> tuple[Any, ...]:
         """Equal for working states that differ only in the time that a ``TimeLimit`` has left."""
 
     @abstractmethod
@@ -170,7 +169,7 @@ class EnvMirror(Mirror):
         super().__init__()
         self.simulator = EnvSimulator(live, hooks)
 
-    def identity(self) -> Hashable:
+    def identity(self) -> tuple[Any, ...]:
         return tuple(env_fingerprint(self.simulator.twin.env, ignoring=(TimeLimit,)))
 
     def _copy(self, live: gym.Env, observation: Any) -> None:
@@ -203,8 +202,8 @@ class EnvMirror(Mirror):
 class ModelMirror(Mirror):
     """For an env that offers a forward model."""
 
-    def identity(self) -> Hashable:
-        return self.simulator.state.tobytes()
+    def identity(self) -> tuple[Any, ...]:
+        return tuple(value if value == value else "nan" for value in self.simulator.state.tolist())
 
     def _copy(self, live: gym.Env, observation: Any) -> None:
         base: Any = live.unwrapped

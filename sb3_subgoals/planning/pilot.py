@@ -18,7 +18,7 @@ from sb3_subgoals.planning.mirrors import Mirror, make_mirror
 from sb3_subgoals.planning.models import N_SLOTS, runs_compiled
 from sb3_subgoals.planning.settings import MCTS, ArchiveSettings, Settings
 from sb3_subgoals.planning.sweep import Scales, Sweep
-from sb3_subgoals.planning.table_search import FIRST_SLOT, TableSearch
+from sb3_subgoals.planning.table_search import SPARE_SLOT, TableSearch
 from sb3_subgoals.planning.team import Team
 from sb3_subgoals.planning.tracking import TrackingSearch
 
@@ -120,7 +120,7 @@ class Pilot:
         width, policy = self.settings.width, self.hooks.rollout_policy is not None
         new_sweep = partial(Sweep, size, simulator.n_actions, self.mirror.slots)
         if self.mirror.stochastic and self._suits_a_table(scales):
-            return TableSearch(Sweep(size, simulator.n_actions, FIRST_SLOT), scales, self.mirror.identity)
+            return TableSearch(Sweep(size, simulator.n_actions, SPARE_SLOT), scales, self.mirror.identity)
         if self.mirror.stochastic:
             return TrackingSearch(new_sweep(), scales, width, policy)
         threads = self.settings.threads if runs_compiled(simulator) else 1

@@ -284,3 +284,41 @@ def test_grid_squares_are_stepped_singly_whatever_else_is_observed():
     env = gym.wrappers.TransformObservation(Terrain(np.ones((8, 8))), lambda place: (place, 0), space)
     planner = Planner(env, budget=500, seed=0)
     assert (len(play(env, planner)[0]), planner._pilots[0].search.scales.repeat) == (7, 1)
+
+
+class Wager(gym.Env):
+    """Counts down its own time. Square 0 pays 1. Square 12, as near, pays 8 half of the time from step ``opens`` on."""
+
+    action_space, observation_space = gym.spaces.Discrete(2), gym.spaces.Discrete(13)
+
+    def __init__(self, opens=0, ends=False):
+        self.opens, self.ends = opens, ends
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.place, self.clock = 6, {"left": 50, "seconds": 0.0}
+        return self.place, {}
+
+    def step(self, action):
+        self.clock = {"left": self.clock["left"] - 1, "seconds": self.clock["seconds"] + 0.1}
+        self.place += (2 * action - 1) * (self.np_random.random() < 0.9)
+        won = self.place == 12 and 50 - self.clock["left"] >= self.opens and self.np_random.random() < 0.5
+        late, over = self.clock["left"] == 0, self.place in (0, 12)
+        return self.place, 8.0 * won + (self.place == 0), over or (late and self.ends), late and not self.ends, {}
+
+
+@pytest.mark.parametrize("ends", [False, True], ids=["truncates", "terminates"])
+def test_a_good_bet_is_taken_in_an_env_that_counts_its_steps(ends):
+    env = Wager(ends=ends)
+    for seed in range(3):
+        play(env, Planner(env, budget=1000, seed=seed), seed)
+        assert env.place == 12
+
+
+def test_a_counter_that_matters_is_not_left_out():
+    env = Wager(opens=20)
+    planner, observation = Planner(env, budget=4000, seed=0), env.reset(seed=0)[0]
+    for _ in range(4):
+        observation = env.step(int(planner.predict(observation)[0]))[0]
+    search = planner._pilots[0].search
+    assert len(search._counters) == 2 and not search._trusts_table
