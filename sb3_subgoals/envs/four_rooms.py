@@ -1,13 +1,12 @@
 """The paper's four-room grid world, and any other given as an ASCII layout."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
 from sb3_subgoals.checks import check_size
-from sb3_subgoals.envs.layouts import FOUR_ROOMS, GOAL, START, WALL, read_layout
+from sb3_subgoals.envs.layouts import FOUR_ROOMS, GOAL, START, WALL, Layout, read_layout
 
 MOVES = ((-1, 0), (0, 1), (1, 0), (0, -1))
 
@@ -33,7 +32,7 @@ class FourRoomsEnv(gym.Env[int, int]):
     def __init__(
         self,
         *,
-        layout: str | Sequence[str] = FOUR_ROOMS,
+        layout: Layout = FOUR_ROOMS,
         random_start: bool = False,
         slip: float = 0.0,
         goal_reward: float = 1.0,

@@ -44,7 +44,15 @@ def test_rendering_shows_the_agent():
 
 @pytest.mark.parametrize(
     "text",
-    ["#S#\r\n#.G\r\n", "\ufeff#S#\n#.G", "\n    #S#\n    #.G\n\n  ", "#S#  \n# G", ["#S#\n", "#.G\n"], "#S#\r#.G"],
+    [
+        "#S#\r\n#.G\r\n",
+        "\ufeff#S#\n#.G",
+        "\n    #S#\n    #.G\n\n  ",
+        "#S#  \n# G",
+        ["#S#\n", "#.G\n"],
+        "#S#\r#.G",
+        "\t# S #\n\t# . G ",
+    ],
 )
 def test_layouts_read_as_people_save_them(text):
     assert read_layout(text).tolist() == [["#", "S", "#"], ["#", ".", "G"]]
@@ -55,11 +63,12 @@ def test_layouts_read_as_people_save_them(text):
     [
         ("###\n##", "line 2 has 2 cells"),
         ("##\n#x", "line 2 has 'x'"),
+        ("rooms.txt", "pathlib.Path"),
         (" \n", "empty"),
         ("##", "no floor"),
         ("." * 9_000_000, "at most"),
     ],
-    ids=["ragged", "unknown", "empty", "solid", "huge"],
+    ids=["ragged", "unknown", "file name", "empty", "solid", "huge"],
 )
 def test_bad_layouts_are_named(text, cause):
     with pytest.raises(ValueError, match=cause):
@@ -72,3 +81,25 @@ def test_generated_rooms_are_joined_by_their_doors(seed):
     assert (cells == "D").sum() == 3 * 3 + 2 * 4
     assert ndimage.label(cells != "#")[1] == 1
     assert ndimage.label((cells != "#") & (cells != "D"))[1] == 12
+
+
+@pytest.mark.parametrize(
+    ("text", "rows"),
+    [
+        ("S. \n..G", ["S..", "..G"]),
+        ("S..\n   \n..G", ["S..", "...", "..G"]),
+        ("# # # #\n# S   G", ["####", "#S.G"]),
+        ("S G", ["S.G"]),
+        ("type octile\nheight 2\nwidth 4\nmap\n@OTW\nSS.G\n", ["####", "...G"]),
+    ],
+)
+def test_spaces_and_map_files_are_read_as_meant(text, rows, tmp_path):
+    (path := tmp_path / "layout").write_text(text)
+    for layout in text, path:
+        assert list(map("".join, gym.make(FOUR_ROOMS, layout=layout).unwrapped.cells)) == rows
+
+
+def test_a_fault_in_a_file_names_the_file(tmp_path):
+    (path := tmp_path / "rooms.txt").write_text("S.\n.x")
+    with pytest.raises(ValueError, match=r"rooms\.txt: layout line 2"):
+        FourRoomsEnv(layout=path)

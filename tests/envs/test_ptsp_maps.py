@@ -69,3 +69,20 @@ def test_generated_maps_are_seeded_and_the_ship_fits_all_the_way_to_every_waypoi
         x, y = np.vstack([generated.start, generated.waypoints]).T
         assert len(set(zip(x, y, strict=True))) == 26
         assert regions[y, x].min() == regions[y, x].max() > 0
+
+
+def test_a_moving_ai_map_is_flown_with_random_waypoints(tmp_path):
+    path, rows = tmp_path / "bare.map", ["." * 20 + "TW" + "S" * 30 + "G" * 31] * 61
+    path.write_text("\n".join(["type octile", "height 61", "width 83", "map", *rows]))
+    env = PTSPEnv(map=path, random_waypoints=True)
+    assert env.reset(seed=0)[1]["position"] == (52, 30)
+    waypoints = env.forward_model().waypoints
+    assert len(waypoints) == 10 and waypoints[:, 0].min() > 22
+    with pytest.raises(ValueError, match="random_waypoints=True"):
+        PTSPEnv(map=path)
+
+
+def test_a_map_too_narrow_for_the_ship_is_named(tmp_path):
+    (path := tmp_path / "narrow.map").write_text("height 1\nwidth 3\nmap\n...")
+    with pytest.raises(ValueError, match="the ship fits nowhere"):
+        PTSPEnv(map=path, random_waypoints=True)

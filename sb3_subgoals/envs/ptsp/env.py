@@ -17,6 +17,8 @@ from sb3_subgoals.envs.ptsp.rendering import draw_frame
 from sb3_subgoals.envs.ptsp.sensors import OBSERVATION_SIZE, sense
 from sb3_subgoals.planning.compiling import compile_for, jitable
 
+USUAL_WAYPOINTS = 10
+
 
 @jitable
 def _tick(model: Physics, state: np.ndarray, action: int, observation: np.ndarray) -> tuple[float, bool, bool]:
@@ -30,9 +32,9 @@ class PTSPEnv(gym.Env):
 
     Reaching the last waypoint terminates the episode, and running out of time truncates it.
 
-    :param map: "open", "obstacles", "caves" or "maze", or the path of a competition ``.map`` file
+    :param map: "open", "obstacles", "caves" or "maze", or the path of a competition or Moving AI ``.map`` file
     :param map_seed: Which built-in map of that kind
-    :param n_waypoints: Default: 10 on a built-in map, and all of a file's
+    :param n_waypoints: Default: all of a file's, or else 10
     :param random_waypoints: Draw new waypoints at every reset
     :param action_noise: The chance that a tick's action is replaced by a random one
 
@@ -60,8 +62,8 @@ class PTSPEnv(gym.Env):
             raise ValueError(f"action_noise is a probability, from 0 to 1, not {action_noise!r}.")
         if render_mode not in (None, "rgb_array"):
             raise ValueError(f"render_mode must be None or 'rgb_array', not {render_mode!r}.")
-        self.map = _load_map(map, map_seed, n_waypoints)
-        self.n_waypoints = n_waypoints or len(self.map.waypoints)
+        self.map = _load_map(map, map_seed, n_waypoints, random_waypoints)
+        self.n_waypoints = n_waypoints or len(self.map.waypoints) or USUAL_WAYPOINTS
         if not random_waypoints:
             if self.n_waypoints > len(self.map.waypoints):
                 raise ValueError(f"{map} has {len(self.map.waypoints)} waypoints. For more, set random_waypoints=True.")
@@ -115,9 +117,9 @@ class PTSPEnv(gym.Env):
         return {"position": (values[physics.X], values[physics.Y]), "waypoints": int(values[physics.REACHED])}
 
 
-def _load_map(name: str | os.PathLike[str], seed: int, n_waypoints: int | None) -> Map:
+def _load_map(name: str | os.PathLike[str], seed: int, n_waypoints: int | None, random_waypoints: bool) -> Map:
     if name in BUILT_IN:
-        return generate_map(str(name), seed=seed, n_waypoints=n_waypoints or 10)
+        return generate_map(str(name), seed=seed, n_waypoints=n_waypoints or USUAL_WAYPOINTS)
     if not os.path.isfile(name):
         raise FileNotFoundError(f"{name} is neither a map file nor a built-in map ({', '.join(BUILT_IN)}).")
-    return read_map(name)
+    return read_map(name, needs_waypoints=not random_waypoints)
