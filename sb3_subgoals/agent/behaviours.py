@@ -87,7 +87,9 @@ def follow_heterogeneity(trip: Trip, model: WorldModel, values: ExplorationValue
     """Section 4: move to the successor with the highest E, after trying each action here once."""
     while True:
         state = trip.state
-        untried = np.flatnonzero(model.tries[state] == 0) if state >= 0 else np.arange(model.n_actions)
+        untried = np.arange(model.n_actions)
+        if state >= 0:
+            untried = untried[(model.tries[state] == 0) & ~model.masked[state]]
         successor = values.step(state, rng)
         if len(untried):
             yield int(rng.choice(untried))

@@ -1,7 +1,6 @@
 """Envs as the agent sees them: keys in, action numbers out."""
 
-import itertools
-import math
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -13,8 +12,9 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, unwrap_vec_nor
 
 from sb3_subgoals.encoders import Encoder
 from sb3_subgoals.encoders.base import InfoEncoder
-from sb3_subgoals.encoders.batches import batch_of, leaves, part_at
+from sb3_subgoals.encoders.batches import batch_of, counts_frames_first, leaves, part_at
 from sb3_subgoals.layers import layers
+from sb3_subgoals.planning.actions import DISCRETE_SPACES, ActionList, mask_method
 from sb3_subgoals.wrappers.stack import refuse_vector_env
 
 MAX_ACTIONS = 1024
@@ -28,23 +28,15 @@ def list_actions(space: spaces.Space) -> list[Any]:
     >>> list_actions(spaces.Discrete(2, start=5))
     [5, 6]
     """
-    if isinstance(space, spaces.Discrete):
-        starts, sizes = [space.start], [space.n]
-    elif isinstance(space, spaces.MultiDiscrete):
-        starts, sizes = space.start.ravel().tolist(), space.nvec.ravel().tolist()
-    elif isinstance(space, spaces.MultiBinary):
-        starts, sizes = [0] * math.prod(space.shape), [2] * math.prod(space.shape)
-    else:
+    if not isinstance(space, DISCRETE_SPACES):
         raise ValueError(
             f"SubgoalAgent needs Discrete, MultiDiscrete or MultiBinary actions; got {space}. "
             "Gymnasium's DiscretizeAction wrapper makes a Box discrete."
         )
-    if math.prod(map(int, sizes)) > MAX_ACTIONS:
+    actions = ActionList(space)
+    if actions.count > MAX_ACTIONS:
         raise ValueError(f"SubgoalAgent tries every action, and takes at most {MAX_ACTIONS:,}; {space} has more.")
-    choices = [range(start, start + size) for start, size in zip(starts, sizes, strict=True)]
-    if isinstance(space, spaces.Discrete):
-        return list(choices[0])
-    return [np.array(action, space.dtype).reshape(space.shape) for action in itertools.product(*choices)]
+    return [actions[number] for number in range(actions.count)]
 
 
 class Senses:
@@ -76,12 +68,21 @@ class Senses:
     def as_batch(self, observation: Any) -> tuple[Any, bool]:
         """A batch, from one observation or a batch; and which it was."""
         for path in self._paths[:1]:
-            shape, expected = np.shape(part_at(observation, path)), part_at(self.space, path).shape
+            try:
+                shape, expected = np.shape(part_at(observation, path)), part_at(self.space, path).shape
+            except (LookupError, TypeError) as error:
+                raise ValueError(f"The observation is not laid out as its space is: {self.space}.") from error
             if shape != expected and shape[1:] == expected:
                 return observation, True
             if shape != expected:
                 raise ValueError(f"The observation has shape {shape}; expected {expected}, or a batch of those.")
         return batch_of(self.space, observation), False
+
+    def check_in_space(self, batch: Any, row: int) -> None:
+        """Refuse a discrete value that the space lacks. Many envs overstep a Box's bounds, so those are let be."""
+        for path, leaf in leaves(self.space):
+            if isinstance(leaf, DISCRETE_SPACES) and ActionList(leaf).number(value := part_at(batch, path)[row]) < 0:
+                raise ValueError(f"The observation {value} is not in its space, {leaf}.")
 
 
 class Step(NamedTuple):
@@ -103,6 +104,7 @@ class SingleFeed:
         self.env, self.observation_space, self.action_space = env, env.observation_space, env.action_space
         self.may_reset = all(layer.allow_early_resets for layer in layers(env) if isinstance(layer, Monitor))
         self._venv: VecEnv | None = None
+        self._masks = mask_method(env)
 
     @property
     def venv(self) -> VecEnv:
@@ -115,6 +117,13 @@ class SingleFeed:
 
     def is_wrapped(self, wrapper: type[gym.Wrapper]) -> bool:
         return any(isinstance(layer, wrapper) for layer in layers(self.env))
+
+    def stack_size(self) -> int:
+        return self.env.get_wrapper_attr("stack_size")
+
+    def masks(self) -> list[Any] | None:
+        """What each env's ``action_masks`` gives now, if it has that method."""
+        return None if self._masks is None else [self._masks()]
 
     def reset(self, seed: int | None) -> tuple[Any, Infos]:
         observation, info = self.env.reset(seed=seed)
@@ -138,6 +147,7 @@ class VecFeed:
         self.observation_space, self.action_space = venv.observation_space, venv.action_space
         strict = self.is_wrapped(Monitor) and not all(venv.get_attr("allow_early_resets"))
         self.may_reset = self.n_envs == 1 and not strict
+        self._has_masks = _has_masks(venv)
 
     @property
     def reset_infos(self) -> Infos:
@@ -145,6 +155,12 @@ class VecFeed:
 
     def is_wrapped(self, wrapper: type[gym.Wrapper]) -> bool:
         return all(self.venv.env_is_wrapped(wrapper))
+
+    def stack_size(self) -> int:
+        return self.venv.get_attr("stack_size")[0]
+
+    def masks(self) -> list[Any] | None:
+        return self.venv.env_method("action_masks") if self._has_masks else None
 
     def reset(self, seed: int | None) -> tuple[Any, Infos]:
         if seed is not None:
@@ -158,7 +174,22 @@ class VecFeed:
         return Step(batch, rewards.astype(float).tolist(), terminated, truncated, list(infos))
 
 
+def _has_masks(venv: VecEnv) -> bool:
+    inner = venv.unwrapped
+    if isinstance(inner, DummyVecEnv):
+        return inner.action_space == venv.action_space and all(map(mask_method, inner.envs))
+    with suppress(AttributeError):  # some libraries' VecEnvs lack has_attr
+        return venv.has_attr("action_masks")
+    return False
+
+
 Feed = SingleFeed | VecFeed
+
+
+def stacks_frames(feed: Feed) -> bool:
+    """Whether the first axis of each observation counts frames."""
+    wrapped = feed.is_wrapped(gym.wrappers.FrameStackObservation)
+    return wrapped and counts_frames_first(feed.observation_space, feed.stack_size())
 
 
 def make_feed(env: gym.Env | VecEnv | str) -> Feed:

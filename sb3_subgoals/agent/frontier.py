@@ -53,8 +53,8 @@ class Frontier:
         self._refresh()
         model = self.model
         return _best_target(
-            self._states, self._edges, model.ended, model.tries, model.losses, model.entries, model.phases,
-            model.odds.by_entry, model.odds.by_phase, self._wanted, self._costs, self._links,
+            self._states, self._edges, model.ended, model.tries, model.losses, model.masked, model.entries,
+            model.phases, model.odds.by_entry, model.odds.by_phase, self._wanted, self._costs, self._links,
             state, quota, reach, GLANCE if self._debt else SURVEY, self._floor,
         )  # fmt: skip
 
@@ -87,7 +87,7 @@ def _promise(by_entry: np.ndarray, by_phase: np.ndarray, entry: int, phase: int,
 
 @kernel
 def _best_target(
-    states: np.ndarray, edges: np.ndarray, ended: np.ndarray, tries: np.ndarray, losses: np.ndarray,
+    states: np.ndarray, edges: np.ndarray, ended: np.ndarray, tries: np.ndarray, losses: np.ndarray, masked: np.ndarray,
     entries: np.ndarray, phases: np.ndarray, by_entry: np.ndarray, by_phase: np.ndarray, wanted: np.ndarray,
     costs: np.ndarray, links: np.ndarray, start: int, quota: int, reach: int, enough: int, floor: float,
 ) -> tuple[np.ndarray, int, int, int, float]:  # fmt: skip
@@ -113,7 +113,7 @@ def _best_target(
             last = state
             break
         for action in range(tries.shape[1]):
-            if tries[state, action] < quota:
+            if tries[state, action] < quota and not masked[state, action]:
                 if quota > 1:
                     promise = 1 / (tries[state, action] + 1)
                 else:

@@ -75,8 +75,19 @@ class Learner:
         trip.actions = self._spend(trip)
         return trip
 
-    def act(self, trip: Trip, may_reset: bool) -> int:
-        """The next action, or ``RESET`` if the rest of the episode has nothing to teach."""
+    def act(self, trip: Trip, may_reset: bool, allowed: np.ndarray | None = None) -> int:
+        """The next action, or ``RESET`` if the rest of the episode has nothing to teach.
+
+        :param allowed: A flag for each action, if the env has a mask. A forbidden choice gives way to a random one.
+        """
+        if allowed is None:
+            return self._choose(trip, may_reset)
+        if trip.state >= 0:
+            self.model.masked[trip.state] = ~allowed
+        action = self._choose(trip, may_reset)
+        return action if action == RESET or allowed[action] else int(self.rng.choice(np.flatnonzero(allowed)))
+
+    def _choose(self, trip: Trip, may_reset: bool) -> int:
         action = next(trip.actions, RESET)
         if action == RESET and may_reset and not trip.steps:
             return behaviours.random_action(self.model, self.rng)  # resets alone would never use up the budget

@@ -20,6 +20,7 @@ class WorldModel:
     """States and actions are indices here. A state of -1 is one that the memory does not hold.
 
     By state and action, ``tries`` counts all attempts and ``losses`` those that ended an episode or cost a life.
+    ``masked`` flags the actions that the env's mask forbade on the last visit.
     By state, ``entries`` is the action that first led there, ``phases`` is as in ``Odds``, and ``sights`` is what
     ``predict`` would see there.
     """
@@ -36,6 +37,7 @@ class WorldModel:
         counts = ("u4", (n_actions,))
         row = [("tries", *counts), ("losses", *counts), ("entry", "i4"), ("phase", "i4"), ("sight", "i8")]
         self._rows = np.zeros(0, row)
+        self._masks = np.zeros(0, [("masked", "?", (n_actions,))])
         self._last = np.zeros(0, LAST_OUTCOME)
         self._presumed: dict[int, tuple[float, float, float]] = {}  # by edge: the reward presumed, the sums replaced
         self._pending: list[tuple[int, float, bool]] = []
@@ -129,6 +131,7 @@ class WorldModel:
         rows, outcomes = self._rows[: self.n_states], self.expected.outcomes[: self.n_edges]
         return self.memory.to_arrays() | {
             "losses": rows["losses"],
+            "masked": self.masked[: self.n_states],
             "entries": rows["entry"],
             "sights": rows["sight"],
             "phases": rows["phase"],
@@ -153,6 +156,9 @@ class WorldModel:
         check_indices("actions", edges["action"], self.n_actions)
         np.add.at(self.tries, (edges["source"], edges["action"]), edges["count"])
         self.losses[:n_states], self.sights[:n_states] = arrays["losses"], arrays["sights"]
+        self.masked[:n_states] = arrays.get("masked", False)  # older files have none
+        if self.masked.all(axis=1).any():
+            raise ValueError("its masks leave a state no action")
         self.entries[:n_states] = check_indices("entries", arrays["entries"], self.n_actions)
         odds = self.odds
         odds.n_phases = len(arrays["odds_by_phase"])
@@ -219,6 +225,8 @@ class WorldModel:
 
     def _make_room(self) -> None:
         self._rows = grown(self._rows, self.n_states + 1, 2**31)
+        self._masks = grown(self._masks, len(self._rows), 2**31)
+        self.masked = self._masks["masked"]
         self._last = grown(self._last, self.n_edges + 1, 2**31)
         self.tries, self.losses = self._rows["tries"], self._rows["losses"]
         self.entries, self.phases, self.sights = self._rows["entry"], self._rows["phase"], self._rows["sight"]

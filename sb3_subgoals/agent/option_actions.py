@@ -11,6 +11,7 @@ from sb3_subgoals.agent.feeds import list_actions
 from sb3_subgoals.agent.subgoal_agent import SubgoalAgent
 from sb3_subgoals.checks import check_count
 from sb3_subgoals.encoders.batches import batch_of
+from sb3_subgoals.planning.actions import ActionList, mask_method
 from sb3_subgoals.saving import FilePath
 
 MAX_OPTIONS = 32
@@ -21,7 +22,7 @@ class SubgoalOptions(gym.Wrapper, gym.utils.RecordConstructorArgs):
 
     An option walks the shortest known route until it arrives, the episode ends, or it has no route or no time left.
     Its reward is the sum of those on the way, and ``info["env_steps"]`` is their number. An option that cannot start
-    takes the env's first action once, so that time always passes.
+    takes the env's first allowed action once, so that time always passes.
 
     >>> agent = SubgoalAgent("sb3_subgoals/FourRooms-v0", seed=0).learn(2_000)
     >>> env = SubgoalOptions(gym.make("sb3_subgoals/FourRooms-v0"), agent)
@@ -56,7 +57,8 @@ class SubgoalOptions(gym.Wrapper, gym.utils.RecordConstructorArgs):
             raise ValueError(f"The agent has never seen the state {np.asarray(subgoals)[self._goals.argmin()]}.")
         self.subgoals = self._memory.keys[self._goals]
         self.action_space = gym.spaces.Discrete(len(self._actions) + len(self._goals))
-        self._state = -1
+        self._state, self._masks, self._list = -1, mask_method(env), ActionList(env.action_space)
+        self._allowed = np.ones(len(self._actions), dtype=bool)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         observation, info = self.env.reset(seed=seed, options=options)
@@ -66,17 +68,19 @@ class SubgoalOptions(gym.Wrapper, gym.utils.RecordConstructorArgs):
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         choice = check_count("action", int(action), low=0, high=len(self._actions) + len(self._goals) - 1)
         goal = self._goals[choice - len(self._actions)] if choice >= len(self._actions) else -1
-        move, total, steps = choice if goal < 0 else max(self._move_to(goal), 0), 0.0, 0
+        move, total, steps = choice if goal < 0 else self._move_to(goal), 0.0, 0
+        if move < 0:
+            move = int(self._allowed.argmax())
         while True:
             observation, reward, terminated, truncated, info = self.env.step(self._actions[move])
-            self._note(observation, info)
+            self._note(observation, info, over=terminated or truncated)
             total, steps = total + float(reward), steps + 1
             if terminated or truncated or steps == self.max_steps or (move := self._move_to(goal)) < 0:
                 return observation, total, terminated, truncated, info | {"env_steps": steps}
 
     def action_masks(self) -> np.ndarray:
         """Which actions can start here, for sb3-contrib's ``MaskablePPO``."""
-        return np.array([True] * len(self._actions) + [self._move_to(goal) >= 0 for goal in self._goals])
+        return np.array([*self._allowed, *(self._move_to(goal) >= 0 for goal in self._goals)])
 
     def _default_goals(self) -> np.ndarray:
         for level in range(1, max(self._hierarchy.depth, 1) + 1):
@@ -85,8 +89,11 @@ class SubgoalOptions(gym.Wrapper, gym.utils.RecordConstructorArgs):
         return goals[np.linspace(0, len(goals) - 1, MAX_OPTIONS).astype(int)]
 
     def _move_to(self, goal: int) -> int:
-        return self._hierarchy.first_action(self._state, int(goal))
+        move = self._hierarchy.first_action(self._state, int(goal))
+        return move if move >= 0 and self._allowed[move] else -1
 
-    def _note(self, observation: Any, info: dict[str, Any]) -> None:
+    def _note(self, observation: Any, info: dict[str, Any], over: bool = False) -> None:
         keys = self._senses.encoder.encode(batch_of(self._senses.space, observation), [info])
         self._state = int(self._memory.index(keys)[0])
+        if self._masks and not over:
+            self._allowed = self._list.allowed(self._masks())

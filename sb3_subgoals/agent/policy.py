@@ -17,12 +17,21 @@ class Policy:
         self._rng = np.random.default_rng(0)
 
     def act(
-        self, sight: int, memory: tuple[int, int, int], starts: bool | None, goal: int = -1
+        self, sight: int, memory: tuple[int, int, int], starts: bool | None, allowed: np.ndarray | None, goal: int = -1
     ) -> tuple[int, int, int]:
         """The new memory, whose last entry is the action.
 
         :param starts: Whether this begins an episode; None if the caller did not say.
+        :param allowed: A flag for each action; None if the caller gave no mask.
         """
+        place, state, action = self._choose(sight, memory, starts, goal)
+        if allowed is None and place < 0 and state >= 0 and not self.model.tries[state, action]:
+            allowed = ~self.model.masked[state]
+        if allowed is None or allowed[action]:
+            return place, state, action
+        return -1, state, int(self._rng.choice(np.flatnonzero(allowed)))
+
+    def _choose(self, sight: int, memory: tuple[int, int, int], starts: bool | None, goal: int) -> tuple[int, int, int]:
         place, before, action = LOST if starts else memory
         best = self.learner.archive.best
         trail = best if self.learner.trusts_replay and goal < 0 else best[:0]

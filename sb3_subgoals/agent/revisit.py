@@ -119,9 +119,9 @@ class Revisit:
 
     def _choose_action(self) -> int:
         """A random action, more likely one that was seldom tried here and seldom cost a life."""
-        if self.trip.state < 0:
+        if (state := self.trip.state) < 0:
             return random_action(self.model, self.rng)
-        weights = np.cumsum(self._safety() / (self.model.tries[self.trip.state] + 1.0) ** 0.25)
+        weights = np.cumsum(self._safety() * ~self.model.masked[state] / (self.model.tries[state] + 1.0) ** 0.25)
         return int(weights.searchsorted(self.rng.random() * weights[-1]))
 
     def _flinches(self, action: int) -> bool:

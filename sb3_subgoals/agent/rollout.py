@@ -7,6 +7,7 @@ from typing import Any
 from sb3_subgoals.agent.feeds import Feed, Senses, Step, VecFeed
 from sb3_subgoals.agent.learner import RESET, Learner
 from sb3_subgoals.agent.trip import Trip
+from sb3_subgoals.planning.actions import ActionList
 
 
 class ResetCounter:
@@ -36,7 +37,7 @@ class Rollout:
         self.feed, self.senses, self.actions = feed, senses, actions
         self.trips: list[Trip] = []
         self.recent: deque[tuple[float, int]] = deque(maxlen=100)
-        self._seed = seed
+        self._seed, self._allowed = seed, ActionList(feed.action_space).allowed
         self._counters, self._resets = _reset_counters(feed), 0
 
     def step(self, learner: Learner, early_resets: bool) -> tuple[list[Any], Step, bool]:
@@ -50,11 +51,11 @@ class Rollout:
             self.trips = []  # someone else, such as an evaluation, has used the env since
         if not self.trips:
             self._reset(learner)
-        choices = [learner.act(trip, may_reset) for trip in self.trips]
+        choices = self._choose(learner, may_reset)
         if choices[0] == RESET:
             learner.finish(self.trips[0])
             self._reset(learner)
-            choices = [learner.act(self.trips[0], may_reset)]
+            choices = self._choose(learner, may_reset)
         actions = [self.actions[choice] for choice in choices]
         # If the env or the encoder raises, the next step starts afresh and no false edge is recorded.
         trips, self.trips = self.trips, []
@@ -74,6 +75,11 @@ class Rollout:
                 trips[row : row + 1] = [learner.begin(keys[row], sights[row])] if feed.resets_itself else []
         self.trips, self._resets = trips, sum(counter.count for counter in self._counters)
         return actions, step, senses.encoder.adapt(step.batch)
+
+    def _choose(self, learner: Learner, may_reset: bool) -> list[int]:
+        if (masks := self.feed.masks()) is None:
+            return [learner.act(trip, may_reset) for trip in self.trips]
+        return [learner.act(trip, may_reset, self._allowed(mask)) for trip, mask in zip(self.trips, masks, strict=True)]
 
     def _reset(self, learner: Learner) -> None:
         self.trips = []

@@ -14,7 +14,7 @@ from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback
 from stable_baselines3.common.utils import configure_logger
 from stable_baselines3.common.vec_env import VecEnv
 
-from sb3_subgoals.agent.feeds import Feed, Senses, Step, list_actions, make_feed
+from sb3_subgoals.agent.feeds import Feed, Senses, Step, list_actions, make_feed, stacks_frames
 from sb3_subgoals.agent.learner import EXPLORATIONS, Learner
 from sb3_subgoals.agent.model import WorldModel
 from sb3_subgoals.agent.policy import LOST, Policy
@@ -27,6 +27,8 @@ from sb3_subgoals.encoders.choice import EncoderOption
 from sb3_subgoals.graph.hierarchy import Hierarchy
 from sb3_subgoals.graph.memory import MAX_STATES, NeighbourMemory
 from sb3_subgoals.interrupts import HeldInterrupt
+from sb3_subgoals.planning.actions import ActionList
+from sb3_subgoals.planning.live_envs import refuse_whole_result
 from sb3_subgoals.saving import FilePath, SaveFileError, blame_file, read_file, write_file
 
 FILE_KIND = "SubgoalAgent"
@@ -78,8 +80,7 @@ class SubgoalAgent:
         feed, settings = make_feed(env), Settings(**options)
         if settings.encoder == "auto" and feed.is_wrapped(StateKey):
             settings.encoder = "info"
-        stacked = feed.is_wrapped(gym.wrappers.FrameStackObservation)
-        self._set_up(feed.observation_space, feed.action_space, settings, stacked, seed)
+        self._set_up(feed.observation_space, feed.action_space, settings, stacks_frames(feed), seed)
         self._attach(feed, self.seed)
 
     @property
@@ -150,12 +151,15 @@ class SubgoalAgent:
         deterministic: bool = False,
         *,
         goal: int | None = None,
+        action_masks: np.ndarray | None = None,
     ) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
         """The best action for an observation or a batch, and the ``state`` to pass to the next call.
 
         :param deterministic: Has no effect: an action is random only where none is known.
         :param goal: The key of a state to head for, in place of the rewards.
+        :param action_masks: As for ``MaskablePPO``. Default: those that the env last gave in each state.
         """
+        refuse_whole_result(observation, self.observation_space)
         batch, is_batch = self.senses.as_batch(observation)
         sights = self.senses.sights(batch)
         if state is None and episode_start is None and len(self._last_state) == len(sights):
@@ -164,7 +168,14 @@ class SubgoalAgent:
             memories = [LOST] * len(sights) if state is None else np.reshape(state[0], (len(sights), 3)).tolist()
         starts = [None] * len(sights) if episode_start is None else np.ravel(episode_start).astype(bool).tolist()
         target = -1 if goal is None else self._state_of(goal)
-        self._last_state = [self._policy.act(*row, target) for row in zip(sights, memories, starts, strict=True)]
+        allowed: list[Any] = [None] * len(sights)
+        if action_masks is not None:
+            allowed = list(map(ActionList(self.action_space).allowed, np.reshape(action_masks, (len(sights), -1))))
+        chosen = [self._policy.act(*row, target) for row in zip(sights, memories, starts, allowed, strict=True)]
+        for row, (_, located, _) in enumerate(chosen):
+            if located < 0:  # a known state is one that the env did show, whatever its space says
+                self.senses.check_in_space(batch, row)
+        self._last_state = chosen
         actions = np.array([self._actions[action] for _, _, action in self._last_state])
         return actions if is_batch else actions[0, ...], (np.array(self._last_state),)
 

@@ -67,6 +67,7 @@ def test_a_strict_monitor_is_never_reset_early():
 )
 def test_every_discrete_action_is_tried_as_the_space_names_it(space, count):
     env = Track(actions=space)
+    env.action_masks = None
     action, _ = SubgoalAgent(env, 0).learn(60).predict(env.reset()[0])
     assert all(map(space.contains, [action, *env.received])) and len(set(map(str, env.received))) == count
 
@@ -179,3 +180,24 @@ def test_a_known_state_that_starts_to_pay_becomes_a_subgoal():
     assert 238 not in learner.subgoals
     learner.set_env(gym.make(FOUR_ROOMS))
     assert 238 in learner.learn(3000).subgoals
+
+
+@pytest.mark.parametrize("vectorise", [lambda make: make(), make_vec_env], ids=["env", "VecEnv"])
+@pytest.mark.parametrize(("flatten", "states"), [(False, 4), (True, 12)])
+def test_a_frame_stack_loses_no_states(vectorise, flatten, states):
+    def make():
+        space = gym.spaces.Box(0, 1, (2,))
+        env = gym.wrappers.TransformObservation(rooms("S.\n.."), lambda cell: np.float32(divmod(cell, 2)), space)
+        env = gym.wrappers.FrameStackObservation(env, 2)
+        return gym.wrappers.FlattenObservation(env) if flatten else env
+
+    assert len(SubgoalAgent(vectorise(make), 0).learn(200).memory) == states
+
+
+def test_predict_names_what_is_not_an_observation(agent):
+    with pytest.raises(ValueError, match="Pass only the observation"):
+        agent.predict(rooms().reset())
+    for observation in 999, -1, np.array([17, 999]):
+        with pytest.raises(ValueError, match=r"not in its space, Discrete\(256\)"):
+            agent.predict(observation)
+    assert agent.predict(0)[0] in range(4)  # a wall: never seen, but in the space
