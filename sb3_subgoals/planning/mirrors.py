@@ -1,5 +1,6 @@
 """Keeping a simulator in step with a live env, and finding out whether the simulator can be trusted."""
 
+import warnings
 from abc import ABC, abstractmethod
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 from gymnasium.wrappers import TimeLimit
 
 from sb3_subgoals.planning.actions import ActionList, mask_method
+from sb3_subgoals.planning.compiling import is_built_in
 from sb3_subgoals.planning.env_simulator import EnvSimulator, Hooks
 from sb3_subgoals.planning.models import (
     EXPECTED,
@@ -27,6 +29,7 @@ CHECK_REPLAYS = 6
 FURTHER_CHECKS = 8
 PLAN_REPLAYS = 40
 SURPRISE_SAMPLES = 100
+MOST_MISSES = 3  # fewer may be resets that nobody announced
 SLOT_BYTES = 1 << 28
 _UNLIMITED = 1 << 50
 
@@ -70,6 +73,9 @@ class Mirror(ABC):
         self.simulator.save(EXPECTED)
         self._action, self._drew = action, self._randomness(rng) != before
         self._expected = self._fingerprint() if outcome == RUNNING else None
+
+    def explain_surprise(self, calls: int, rng: np.random.Generator) -> None:  # noqa: B027
+        """The live env is not where it was expected, though no reset was announced."""
 
     def look_for_luck(self, calls: int, rng: np.random.Generator) -> None:
         """Try further random plans, since chance may attend only some actions."""
@@ -201,6 +207,32 @@ class EnvMirror(Mirror):
 
 class ModelMirror(Mirror):
     """For an env that offers a forward model."""
+
+    _misses = 0
+
+    def explain_surprise(self, calls: int, rng: np.random.Generator) -> None:
+        """Warn of a model that keeps missing. Only real steps can show that: such an env may not be safe to copy."""
+        simulator = self.simulator
+        if self._expected is None or self.stochastic or is_built_in(type(self.model)) or self._misses >= MOST_MISSES:
+            return
+        live = simulator.slots[LIVE, :-1]
+        one_step = self._expected[1] == self.state[1]  # as far as a TimeLimit can tell
+        if not one_step or simulator.n_actions > calls:
+            return
+        for action in range(simulator.n_actions):  # the caller may have taken another
+            simulator.load(PREVIOUS)
+            before = self._randomness(rng)
+            simulator.advance(action, 1, rng)
+            if self._randomness(rng) != before or np.allclose(simulator.state, live, equal_nan=True):
+                return
+        self._misses += 1
+        if self._misses == MOST_MISSES:
+            warnings.warn(
+                f"The forward model {type(self.model).__name__} disagrees with its env. The env went from the state "
+                f"{simulator.slots[PREVIOUS, :-1]} to {live}, where no action leads in the model. Make the model's "
+                "step match the env's, and step the env once after each predict.",
+                stacklevel=5,
+            )
 
     def identity(self) -> tuple[Any, ...]:
         return tuple(value if value == value else "nan" for value in self.simulator.state.tolist())

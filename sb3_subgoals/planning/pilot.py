@@ -91,6 +91,8 @@ class Pilot:
         mirror = self.mirror
         state, stochastic = mirror.state, mirror.stochastic
         as_expected = mirror.update(live, observation, budget // 2, self.rng)
+        if not (as_expected or new_episode):
+            mirror.explain_surprise(budget // 4, self.rng)
         if shown is None:
             # With no observation to compare, a foreign one shows when it changes and the env does not.
             unmoved = mirror.state == state and not (as_expected or new_episode)

@@ -301,3 +301,28 @@ def test_a_reward_that_is_not_finite_is_refused_however_late_it_comes(reward, wr
     env = wrap(WalkEnv(Abyss(reward)))
     with pytest.raises(ValueError, match="gives a reward of"):
         Planner(env, MCTS(depth=40), 500, seed=0).predict(env.reset()[0])
+
+
+def test_a_model_that_disagrees_with_its_env_is_reported():
+    class Striding(WalkEnv):
+        def forward_model(self):
+            return PythonWalk(9)
+
+        def step(self, action):
+            super().step(action)
+            return super().step(action)
+
+    env = gym.wrappers.TimeLimit(Striding(PythonWalk(9)), 6)
+    with pytest.warns(UserWarning, match="PythonWalk disagrees with its env") as caught:
+        episodes(Planner(env, "mcts", 100, seed=0))
+    assert len(caught) == 1
+
+
+def test_a_sound_model_is_not_blamed_for_overruled_actions_and_resets(recwarn):
+    env = gym.wrappers.TimeLimit(WalkEnv(PythonWalk(3)), 20)
+    planner = Planner(env, "mcts", 200, seed=0)
+    for _ in range(4):
+        observation = env.reset()[0]
+        for _ in range(3):
+            observation = env.step(11 - int(planner.predict(observation)[0]))[0]
+    assert not recwarn
