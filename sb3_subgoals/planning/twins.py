@@ -248,6 +248,8 @@ class Twin:
         self._copies = list(memo.values())
         self._random = [value for value in self._copies if isinstance(value, (gym.Space, *_GENERATORS))]
         self._pinned = {id(value): value for value in (*shared, *clones, *self._random)}
+        owned = {id(source.bit_generator) for source in self._random if isinstance(source, np.random.Generator)}
+        self._random = [source for source in self._random if id(source) not in owned]  # seeded through its owner
         self._deep = [vars(layer) for layer in clones]
 
     def draw_from(self, rng: np.random.Generator) -> None:
