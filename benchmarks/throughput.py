@@ -27,9 +27,9 @@ class Stopwatch:
             setattr(owner, name, self.timed(getattr(owner, name)))
 
     def timed(self, method):
-        def call(*arguments):
+        def call(*arguments, **options):
             started = time.perf_counter()
-            result = method(*arguments)
+            result = method(*arguments, **options)
             self.seconds += time.perf_counter() - started
             return result
 
@@ -38,7 +38,7 @@ class Stopwatch:
 
 def minigrid():
     env = VecSubgoalReward(make_vec_env(TASKS["doorkey8"].make_env, 8))
-    return env, make_learner("ppo", env, 7, None)
+    return env, make_learner("ppo", env, 7)
 
 
 def atari():

@@ -10,7 +10,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_vec_env
 
 from benchmarks.learning.arms import make_arm
-from benchmarks.learning.tasks import N_ENVS, TASKS, make_learner
+from benchmarks.learning.tasks import TASKS, count_envs, make_learner
 
 WINDOW, NEEDED = 100, 90
 EVALUATION_SEED = 1_000_000
@@ -58,9 +58,9 @@ def evaluate(model, task, episodes_per_env=5, n_envs=20):
 def run(task_name, arm, seed, lasting=False, cap=None):
     torch.set_num_threads(1)
     task = dataclasses.replace(TASKS[task_name], cap=cap or TASKS[task_name].cap)
-    env, callbacks = make_arm(arm)(make_vec_env(task.make_env, N_ENVS))
+    env, callbacks = make_arm(arm)(make_vec_env(task.make_env, count_envs(task.learner)))
     # SB3 seeds env i with seed + i, so runs with neighbouring seeds would share layouts.
-    model = make_learner(task.learner, env, 100 * seed, 2 * task.cap)
+    model = make_learner(task.learner, env, 100 * seed, 10_000 / (2 * task.cap))
     progress = Progress(task, lasting)
     model.learn(2 * task.cap, callback=[*callbacks, progress])
     seconds = time.process_time() - progress.started

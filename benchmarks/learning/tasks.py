@@ -33,11 +33,17 @@ TASKS = {
     "doorkey16": Task("MiniGrid-DoorKey-16x16-v0", 500_000),
     "keycorridor3": Task("MiniGrid-KeyCorridorS3R3-v0", 500_000),
     "multiroom6": Task("MiniGrid-MultiRoom-N6-v0", 500_000),
+    "lavacrossing": Task("MiniGrid-LavaCrossingS9N1-v0", 400_000),
     "fourrooms": Task("sb3_subgoals/FourRooms-v0", 120_000),
     "mountaincar": Task("MountainCar-v0", 120_000, success="end"),
     "mountaincar-dqn": Task("MountainCar-v0", 120_000, "dqn", success="end"),
     "mountaincar-continuous": Task("MountainCarContinuous-v0", 120_000, success="end"),
     "doorkey6-dqn": Task("MiniGrid-DoorKey-6x6-v0", 120_000, "dqn"),
+    "doorkey8-default": Task("MiniGrid-DoorKey-8x8-v0", 150_000, "default-ppo"),
+    "multiroom4-default": Task("MiniGrid-MultiRoom-N4-S5-v1", 100_000, "default-ppo"),
+    "fourrooms-default": Task("sb3_subgoals/FourRooms-v0", 60_000, "default-ppo"),
+    "mountaincar-default": Task("MountainCar-v0", 60_000, "default-ppo", success="end"),
+    "fourrooms-default-dqn": Task("sb3_subgoals/FourRooms-v0", 60_000, "default-dqn"),
     "multiroom4-x100": Task("MiniGrid-MultiRoom-N4-S5-v1", 400_000, reward_scale=100),
     "multiroom4-x0.01": Task("MiniGrid-MultiRoom-N4-S5-v1", 400_000, reward_scale=0.01),
     "cartpole": Task("CartPole-v1", 60_000, success=None),
@@ -47,12 +53,18 @@ TASKS = {
 }
 
 
-def make_learner(name, env, seed, total_timesteps):
+def count_envs(learner):
+    return 1 if learner.startswith("default") else N_ENVS
+
+
+def make_learner(name, env, seed, exploration_fraction=0.1):
+    """A name that starts with "default" has SB3's own settings."""
+    policy = "MultiInputPolicy" if isinstance(env.observation_space, gym.spaces.Dict) else "MlpPolicy"
+    if name.startswith("default"):
+        return (PPO if name == "default-ppo" else DQN)(policy, env, seed=seed)
     if name == "ppo":
-        return PPO(
-            "MlpPolicy", env, n_steps=128, batch_size=256, n_epochs=4, learning_rate=1e-3, ent_coef=0.01, seed=seed
-        )
+        return PPO(policy, env, n_steps=128, batch_size=256, n_epochs=4, learning_rate=1e-3, ent_coef=0.01, seed=seed)
     return DQN(
-        "MlpPolicy", env, learning_rate=1e-3, buffer_size=100_000, learning_starts=1000, batch_size=128, train_freq=1,
-        n_steps=3, target_update_interval=1000, exploration_fraction=10_000 / total_timesteps, seed=seed,
+        policy, env, learning_rate=1e-3, buffer_size=100_000, learning_starts=1000, batch_size=128, train_freq=1,
+        n_steps=3, target_update_interval=1000, exploration_fraction=exploration_fraction, seed=seed,
     )  # fmt: skip
