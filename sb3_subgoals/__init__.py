@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from sb3_subgoals.graph.memory import NeighbourMemory as NeighbourMemory
     from sb3_subgoals.graph.subgoals import find_subgoals as find_subgoals
     from sb3_subgoals.planning import Planner as Planner
+    from sb3_subgoals.shaping.diagnostics import SubgoalWarning as SubgoalWarning
     from sb3_subgoals.wrappers.single import SubgoalReward as SubgoalReward
     from sb3_subgoals.wrappers.vec import VecSubgoalReward as VecSubgoalReward
 
@@ -25,6 +26,7 @@ _HOMES = {
     "SubgoalCallback": "callbacks.subgoal",
     "SubgoalOptions": "agent.option_actions",
     "SubgoalReward": "wrappers.single",
+    "SubgoalWarning": "shaping.diagnostics",
     "VecSubgoalReward": "wrappers.vec",
     "find_subgoals": "graph.subgoals",
     "heterogeneity": "graph.heterogeneity",

@@ -12,7 +12,6 @@ from typing import Any, BinaryIO, NamedTuple, Protocol
 
 import numpy as np
 
-FORMAT_VERSION = 1
 FilePath = str | os.PathLike[str]
 Arrays = Mapping[str, np.ndarray]
 
@@ -36,14 +35,16 @@ class SavedGroups(NamedTuple):
         return self.groups
 
 
-def write_file(path: FilePath, kind: str, header: Mapping[str, Any], groups: Mapping[str, Arrays]) -> None:
+def write_file(
+    path: FilePath, kind: str, header: Mapping[str, Any], groups: Mapping[str, Arrays], version: int = 1
+) -> None:
     """Replace the file at exactly ``path``, or leave it as it was.
 
     :param header: Plain data.
     :param groups: Named groups of named arrays.
     """
     arrays = {f"{group}/{name}": array for group, named in groups.items() for name, array in named.items()}
-    text = json.dumps({"kind": kind, "version": FORMAT_VERSION, "arrays": sorted(arrays), **header})
+    text = json.dumps({"kind": kind, "version": version, "arrays": sorted(arrays), **header})
     with replacing(path) as file:
         np.savez(file, header=np.array(text), **arrays)  # type: ignore[arg-type]
 
@@ -64,8 +65,11 @@ def replacing(path: FilePath) -> Iterator[BinaryIO]:
         partial.unlink(missing_ok=True)
 
 
-def read_file(path: FilePath, kind: str) -> tuple[dict[str, Any], dict[str, dict[str, np.ndarray]]]:
-    """The header and the groups that ``write_file`` was given. Empty groups are left out."""
+def read_file(path: FilePath, kind: str, version: int = 1) -> tuple[dict[str, Any], dict[str, dict[str, np.ndarray]]]:
+    """The header and the groups that ``write_file`` was given. Empty groups are left out.
+
+    :param version: The newest format of that kind of file.
+    """
     with open(path, "rb") as file, blame_file(path):
         if file.read(1) == pickle.PROTO:
             raise SaveFileError(
@@ -81,7 +85,7 @@ def read_file(path: FilePath, kind: str) -> tuple[dict[str, Any], dict[str, dict
             header = json.loads(arrays["header"].item())
             if header["kind"] != kind:
                 raise SaveFileError(f"{path} holds a saved {header['kind']}, not a {kind}.")
-            if header["version"] > FORMAT_VERSION:
+            if header["version"] > version:
                 raise SaveFileError(f"{path} has format version {header['version']}; upgrade sb3_subgoals to open it.")
             groups: dict[str, dict[str, np.ndarray]] = {}
             for name in header["arrays"]:

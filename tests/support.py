@@ -83,3 +83,18 @@ def memory_of(arcs, **options):
 def arcs_of(memory):
     arrays = memory.to_arrays()
     return set(zip(arrays["keys"].tolist(), arrays["next_keys"].tolist(), strict=True))
+
+
+class Corridor(gym.Env):
+    """Action 1 goes right and any other left. Cell 6 pays 1 and ends the episode."""
+
+    observation_space, action_space = gym.spaces.Box(0, 6, (1,)), gym.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.cell = self.time = 0
+        return np.float32([0]), {}
+
+    def step(self, action):
+        self.cell, self.time = max(self.cell + (1 if action == 1 else -1), 0), self.time + 1
+        return np.float32([self.cell]), float(self.cell == 6), self.cell == 6, self.time == 40 and self.cell < 6, {}

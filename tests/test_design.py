@@ -9,12 +9,11 @@ PACKAGE = Path(__file__).parent.parent / "sb3_subgoals"
 
 # A part may import only from the layers before its own.
 LAYERS = [
-    {"checks", "extras", "interrupts", "jit", "layers", "saving", "rewards"},
+    {"checks", "extras", "interrupts", "jit", "layers", "saving"},
     {"graph", "encoders"},
-    {"export", "options", "values"},
+    {"export", "values"},
     {"planning"},
     {"envs"},
-    {"discovery"},
     {"shaping"},
     {"wrappers", "guidance"},
     {"plots"},

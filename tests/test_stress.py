@@ -56,7 +56,7 @@ def test_learning_goes_on_after_ctrl_c(learner):
     updates = callback.guide.updates
     model.learn(1024, callback, reset_num_timesteps=False)
     assert has_only_true_edges(env.memory) and env.subgoals.tolist() == find_subgoals(env.memory).tolist()
-    assert callback.guide.updates > updates or not env.shaper.rewards.strength
+    assert callback.guide.updates > updates or not env.shaper.help
 
 
 def test_the_agent_goes_on_after_ctrl_c():

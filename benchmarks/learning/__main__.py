@@ -18,10 +18,13 @@ from benchmarks.learning.tasks import TASKS
 
 MAIN = ["doorkey8", "keycorridor2", "multiroom4"]
 BEYOND = ["fourrooms", "mountaincar", "mountaincar-continuous", "mountaincar-dqn", "doorkey6-dqn"]
+DEFAULTS = [name for name, task in TASKS.items() if task.learner.startswith("default")]
 
 # Tasks, arms and the number of seeds. Seeds start at 101; the defaults were tuned on others.
 SUITES = {
     "minigrid": (MAIN, ["plain", "first-visit", "paper", "ours"], 5),
+    "lava": (["lavacrossing"], ["first-visit", "ours"], 5),
+    "defaults": (DEFAULTS, ["plain", "ours"], 5),
     "hard": (["doorkey16", "keycorridor3", "multiroom6"], ["ours"], 3),
     "beyond": (BEYOND, ["plain", "first-visit", "ours"], 5),
     "harm": (["cartpole", "pendulum", "frozenlake", "slippery-cliff"], ["plain", "ours"], 10),

@@ -1,7 +1,6 @@
 """The arms: what wraps the env, and which callback goes to ``learn``."""
 
 import json
-from functools import partial
 
 import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
@@ -9,7 +8,6 @@ from stable_baselines3.common.vec_env import VecEnvWrapper
 
 from sb3_subgoals import Planner, SubgoalCallback, VecSubgoalReward
 from sb3_subgoals.encoders import make_encoder
-from sb3_subgoals.guidance.lessons import Lesson, Teacher
 
 
 class FirstVisit(VecEnvWrapper):
@@ -34,31 +32,8 @@ class FirstVisit(VecEnvWrapper):
         return observations, rewards, dones, infos
 
 
-class Unshortened(Teacher):
-    """Teaches every step on the way to the lesson's goal."""
-
-    def lesson(self, walk, memory, off_route):
-        steps, _ = super().lesson(walk, memory, off_route)
-        length = steps.max(initial=-1) + 1
-        return Lesson(np.arange(length), np.ones(length))
-
-
-class RewardsOnly(Teacher):
-    """Teaches no route to a deep state."""
-
-    def lesson(self, walk, memory, off_route):
-        steps, weights = super().lesson(walk, memory, off_route)
-        return Lesson(steps, weights) if walk.rewarded else Lesson(steps[:0], weights[:0])
-
-
-class Taught(SubgoalCallback):
-    def __init__(self, teacher):
-        super().__init__()
-        self._new_teacher = teacher
-
-
-def plugin(callback=SubgoalCallback, **options):
-    return lambda venv: (VecSubgoalReward(venv, **options), [callback()])
+def plugin(**options):
+    return lambda venv: (VecSubgoalReward(venv, **options), [SubgoalCallback()])
 
 
 def more_epochs(venv):
@@ -85,8 +60,6 @@ ABLATIONS = {
     "no-heterogeneity": plugin(exploration_bonus=0),
     "no-subgoals": plugin(k=0),
     "no-bonuses": plugin(visit_bonus=0, exploration_bonus=0, k=0),
-    "no-shortening": plugin(partial(Taught, Unshortened)),
-    "no-deep-routes": plugin(partial(Taught, RewardsOnly)),
     "extra-steps-only": more_epochs,
 }
 ARMS = {

@@ -1,12 +1,9 @@
 """Keeping the bonuses in a replay buffer current."""
 
-from collections.abc import Sequence
-from typing import Any
-
 import numpy as np
 from stable_baselines3.common.buffers import ReplayBuffer
 
-from sb3_subgoals.shaping import Shaper
+from sb3_subgoals.shaping.shaper import Shaper, Step
 
 # Timesteps after which a stored transition keeps only its task reward. What was new then is new no longer.
 BONUS_LIFETIME = 16_384
@@ -26,19 +23,20 @@ class BonusLedger:
         if "subgoal_ledger" not in vars(buffer):
             vars(buffer)["subgoal_ledger"] = np.zeros(buffer.rewards.shape, ENTRY)
         self._entries: np.ndarray = vars(buffer)["subgoal_ledger"]
-        self._steps_since_pricing = buffer.size()
+        self._steps_since_pricing, self._was_paying = buffer.size(), False
 
-    def note(self, infos: Sequence[dict[str, Any]]) -> None:
-        """Record the step that the learner is about to store."""
-        price = self._shaper.price or 1.0
+    def note(self, step: Step) -> None:
+        """Record the step that the learner is about to store. Once bonuses have ended, the stored ones go at once."""
+        if self._was_paying and not self._shaper.price:
+            self.reprice()
+        self._was_paying, price = self._shaper.price > 0, self._shaper.price or 1.0
         self._steps_since_pricing += 1
-        entries = []
-        for info, key in zip(infos, self._shaper.last_step.target, strict=True):
-            task, subgoal = info["task_reward"], info["subgoal_bonus"]
-            visit, exploration = info["visit_bonus"], info["exploration_bonus"]
-            stored = task + visit + exploration + subgoal
-            entries.append((stored, task, (visit + exploration) / price, subgoal / price, key or 0))
-        self._entries[self._buffer.pos] = entries
+        self._entries[self._buffer.pos] = [
+            (stored, task, (stored - task - subgoal) / price, subgoal / price, key or 0)
+            for stored, task, subgoal, key in zip(
+                step.shaped, step.reward, step.subgoal_bonus, step.target, strict=True
+            )
+        ]
 
     def reprice(self) -> None:
         """Give stored bonuses today's price. Drop those that have expired, or whose state is no longer a subgoal."""

@@ -5,7 +5,9 @@ import importlib.util
 from stable_baselines3.common.logger import Figure, Logger, TensorBoardOutputFormat
 
 from sb3_subgoals import plots
+from sb3_subgoals.shaping.diagnostics import GuidanceStatus
 from sb3_subgoals.wrappers.base import ShaperAccess
+from sb3_subgoals.wrappers.report import SOURCES
 
 
 def record_numbers(logger: Logger, wrapper: ShaperAccess) -> None:
@@ -13,7 +15,14 @@ def record_numbers(logger: Logger, wrapper: ShaperAccess) -> None:
     shaper = wrapper.shaper
     logger.record("subgoals/states", len(wrapper.memory))
     logger.record("subgoals/count", len(wrapper.subgoals))
-    logger.record("subgoals/help", shaper.rewards.strength)
+    guidance = shaper.diagnostics.guidance or GuidanceStatus()
+    logger.record("subgoals/new_states", shaper.progress.new_state_share)
+    logger.record("subgoals/success_rate", 1 - shaper.progress.failure_rate)
+    logger.record("subgoals/help", shaper.help)
+    logger.record("subgoals/help_limit", shaper.help_limit)
+    logger.record("subgoals/updates", guidance.updates)
+    for source in SOURCES:
+        logger.record(f"subgoals/teach_{source}", guidance.teaching.get(source, 0.0))
     if wrapper.memory.dropped:
         logger.record("subgoals/dropped", wrapper.memory.dropped)
     if shaper.recent_returns:

@@ -8,6 +8,7 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_subgoals.layers import layers
 from sb3_subgoals.wrappers.base import ShaperAccess
+from sb3_subgoals.wrappers.stack import has_attribute
 
 
 def find_wrapper(env: VecEnv) -> ShaperAccess:
@@ -15,7 +16,7 @@ def find_wrapper(env: VecEnv) -> ShaperAccess:
     for layer in layers(env):
         if isinstance(layer, ShaperAccess):
             return layer
-    if env.has_attr("shaper"):  # get_attr would kill a worker that lacks it
+    if has_attribute(env, "shaper"):
         raise ValueError(
             "Each sub-env has a SubgoalReward of its own, with a private memory that the callback cannot use. "
             "Wrap the whole VecEnv once instead: VecSubgoalReward(make_vec_env(...))."

@@ -1,6 +1,8 @@
 """The one callback that users pass to ``learn``."""
 
 import pickle
+from contextlib import nullcontext
+from copy import copy
 from pathlib import Path
 from typing import Any
 
@@ -13,20 +15,18 @@ from sb3_subgoals.callbacks.demonstration import check_demonstrator, demonstrate
 from sb3_subgoals.callbacks.replay import BonusLedger
 from sb3_subgoals.callbacks.report import record_figure, record_numbers
 from sb3_subgoals.callbacks.setup import check_learner, find_wrapper
+from sb3_subgoals.callbacks.steps import StepReader
 from sb3_subgoals.checks import check_count, check_flag
 from sb3_subgoals.guidance.guide import Guide
-from sb3_subgoals.guidance.lessons import Teacher
-from sb3_subgoals.interrupts import HeldInterrupt
+from sb3_subgoals.guidance.imitation import trainable_network
 from sb3_subgoals.saving import FilePath, blame_file, replacing
-
-WARM_UPDATES = 200
 
 
 class SubgoalCallback(BaseCallback):
     """Ties a subgoal wrapper to a learner. It finds the wrapper by itself. Frequencies are in timesteps over all envs.
 
-    :param guidance: Have the policy imitate short routes to rewards and to deep states. The wrapper's ``"paper"``
-        scheme has none.
+    :param guidance: Teach the policy actions that the graph shows to be better than its own. The wrapper's
+        ``"paper"`` scheme has none.
     :param route_memory_mb: The cap on the observations that guidance stores.
     :param demonstrator: A ``Planner`` on the learner's env, or anything else with SB3's ``predict``, to take the first
         steps. They fill the memory, the routes and any replay buffer, and count towards ``total_timesteps``.
@@ -72,45 +72,55 @@ class SubgoalCallback(BaseCallback):
             self.save_path.mkdir(parents=True, exist_ok=True)
         self._off_policy = isinstance(self.model, OffPolicyAlgorithm)
         buffer = getattr(self.model, "replay_buffer", None)
-        self._ledger = None if buffer is None else BonusLedger(buffer, shaper)
+        self._ledger = None if buffer is None or shaper.options.scheme == "paper" else BonusLedger(buffer, shaper)
         self._rebuilds = shaper.rebuilds
         self._next_figure = 0
+        self._reader = StepReader(shaper)
+        shaper.diagnostics.has_callback = True
         self._prepare_guide()
 
     def _prepare_guide(self) -> None:
         """The wrapper keeps the guide, so that it lasts across ``learn`` calls and is saved with the memory."""
-        earlier, max_bytes = self.wrapper.attachment, self.route_memory_mb << 20
-        if not self.guidance or self.wrapper.shaper.options.scheme == "paper":
-            self.guide = None
-        elif isinstance(earlier, Guide) and earlier.model is self.model and earlier.max_bytes == max_bytes:
-            self.guide = earlier
-            earlier.experience.catch_up()
+        shaper, earlier, max_bytes = self.wrapper.shaper, self.wrapper.attachment, self.route_memory_mb << 20
+        self.guide = shaper.diagnostics.guidance = None
+        wanted = self.guidance and shaper.options.scheme != "paper"
+        untrainable = wanted and trainable_network(self.model) is None
+        shaper.diagnostics.note(
+            "untrainable",
+            untrainable,
+            f"Guidance trains SB3's torch policies, and {type(self.model).__module__}'s is not one of them, so this "
+            "learner gets the bonuses only. Use an SB3 or sb3-contrib learner, or pass guidance=False.",
+        )
+        if untrainable or not wanted:
+            return
+        if isinstance(earlier, Guide) and earlier.model is self.model and earlier.max_bytes == max_bytes:
+            guide = earlier
         else:
-            guide = Guide(self.model, self.wrapper.shaper, max_bytes, self._new_teacher())
+            guide = Guide(self.model, shaper, max_bytes)
             if groups := earlier.to_groups():
                 with blame_file("The file that the subgoal wrapper was loaded from"):
                     guide.restore(groups)
-            self.guide = self.wrapper.attachment = guide
-
-    def _new_teacher(self) -> Teacher:
-        return Teacher()
+        guide.start()
+        self.guide = self.wrapper.attachment = guide
 
     def _on_training_start(self) -> None:
         if self._demonstrator is None or self.wrapper.shaper.options.evaluation:
             return
         check_demonstrator(self._demonstrator, self.model)
         timesteps = min(self.demonstration_steps, self.model._total_timesteps - self.model.num_timesteps)
-        with self.wrapper.shaper.rewards.demonstration():
-            for step in demonstrate(self._demonstrator, self.model, timesteps):
-                self._take_in(*step)
-            if self.guide:
-                self.guide.rehearse(WARM_UPDATES)
+        shaper = self.wrapper.shaper
+        progress = copy(shaper.progress)  # another agent's episodes say what pays, but not how the learner is doing
+        try:
+            with self.guide.demonstration() if self.guide else nullcontext():
+                for step in demonstrate(self._demonstrator, self.model, timesteps):
+                    self._take_in(*step)
+        finally:
+            shaper.progress = progress
         self._demonstrator = None
 
     def _on_rollout_start(self) -> None:
         if self.guide:
-            with HeldInterrupt():
-                self.guide.practise()
+            self.guide.train()
 
     def _on_step(self) -> bool:
         if self.wrapper.shaper.options.evaluation:
@@ -128,18 +138,25 @@ class SubgoalCallback(BaseCallback):
         if self.wrapper.shaper.rebuilds != self._rebuilds:
             self._rebuilds = self.wrapper.shaper.rebuilds
             self._after_rebuild()
+        ended = dones.tolist()
+        step = self._reader.read(ended, infos)
         if self._ledger:
-            self._ledger.note(infos)
+            self._ledger.note(step)
         if self.guide:
-            self.guide.record(actions, dones, observations)
+            self.guide.record(actions, step, ended, observations)
 
     def _on_rollout_end(self) -> None:
         if not self._off_policy:
             record_numbers(self.logger, self.wrapper)
 
     def _on_training_end(self) -> None:
-        if not self.wrapper.shaper.options.evaluation and self.wrapper.shaper.steps_since_rebuild:
-            self.wrapper.rebuild()
+        shaper = self.wrapper.shaper
+        shaper.diagnostics.has_callback = False
+        if not shaper.options.evaluation:
+            if self.guide:
+                self.guide.finish()
+            if shaper.steps_since_rebuild:
+                shaper.rebuild()
 
     def _after_rebuild(self) -> None:
         if self._ledger:

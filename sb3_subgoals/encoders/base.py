@@ -33,6 +33,10 @@ class Encoder(ABC):
         """Watch the batches of a run, in order. ``True`` means that keys given before now no longer hold."""
         return False
 
+    def describe(self) -> str:
+        """What tells states apart, for a sentence in a report."""
+        return "their keys"
+
     def settle(self) -> None:  # noqa: B027
         """Keep today's keys for good."""
 

@@ -59,10 +59,10 @@ class Numbers(Features):
             self.grid = np.array([low, cells / (high - low)])
 
     def __call__(self, batch: Any) -> np.ndarray:
-        if type(batch) is np.ndarray and batch.dtype is self._dtype and batch.shape[1:] == (self.columns,):
+        if type(batch) is np.ndarray and batch.dtype == self._dtype and batch.shape[1:] == (self.columns,):
             return batch  # the usual case, at every step
         values = np.asarray(batch)
-        if values.dtype is not self.space.dtype:
+        if values.dtype != self.space.dtype:
             values = cast(values, self.space)
         if values.size != len(values) * self.columns:
             raise ValueError(f"An observation has shape {values.shape[1:]}, but its space has {self.space.shape}.")

@@ -70,6 +70,16 @@ class GridEncoder(Encoder):
             self._grids, self._keep_whole = grids, False
         return grids is not None
 
+    def describe(self) -> str:
+        parts = []
+        for path, features, grid in zip(self._paths, self._features, self._grids, strict=True):
+            manner = "a grid" if grid[1].any() else "exact values"
+            if grid[1].any() and self._keep_whole and not features.comparable:
+                manner = "exact values if all are whole numbers, and otherwise a grid"
+            subject = {"Image": " of block means", "RandomProjection": " of a projection"}.get(type(features).__name__)
+            parts.append("".join(f"[{step!r}] " for step in path) + manner + (subject or ""))
+        return "; ".join(parts) + ("" if self._keep_whole else ", as corrected after the first steps")
+
     def settle(self) -> None:
         self._adapting, self._sample = False, []
 

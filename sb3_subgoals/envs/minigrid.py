@@ -1,5 +1,6 @@
 """MiniGrid in a form that SB3's ``MlpPolicy`` can learn from."""
 
+import warnings
 from typing import Any
 
 import gymnasium as gym
@@ -20,8 +21,17 @@ class FlatView(gym.ObservationWrapper, gym.utils.RecordConstructorArgs):
         gym.ObservationWrapper.__init__(self, env)
         view = env.observation_space["image"]  # type: ignore[index]
         self.observation_space = gym.spaces.Box(0, 255, (int(np.prod(view.shape)),), np.float32)
+        self._missions: set[str] = set()
 
     def observation(self, observation: dict[str, Any]) -> np.ndarray:
+        if len(self._missions) < 2 and observation.get("mission", "") not in self._missions:
+            self._missions.add(observation.get("mission", ""))
+            if len(self._missions) == 2:
+                warnings.warn(
+                    "This env's mission changes between episodes, and FlatView leaves it out. If the view alone does "
+                    "not show what to do, use minigrid.wrappers.FlatObsWrapper instead.",
+                    stacklevel=2,
+                )
         return observation["image"].astype(np.float32).ravel()
 
 

@@ -1,4 +1,4 @@
-"""Cheapest routes, over any links or over a walk. Step t of a walk led from ``states[t]`` to ``states[t + 1]``."""
+"""Cheapest routes, and what an unreliable step costs."""
 
 import heapq
 from typing import NamedTuple
@@ -52,29 +52,6 @@ def search(
     return found[:n_found]
 
 
-@kernel
-def best_steps(states: np.ndarray, costs: np.ndarray, target: int) -> np.ndarray:
-    """For each state, the step that starts its cheapest route to ``target``; -1 if it has none, or is the target.
-
-    >>> best_steps(np.array([0, 1, 0, 2, 3]), np.ones(4), 2).tolist()
-    [2, 1, -1, -1]
-
-    :param costs: One for each step, above 0. An infinite cost rules the step out.
-    """
-    n_states = states.max() + 1
-    starts = np.zeros(n_states + 1, np.int64)
-    for state in states[1:]:
-        starts[state] += 1
-    starts, steps = np.cumsum(starts), np.empty(len(costs), np.int64)
-    for step in range(len(costs)):  # by the state reached, and the latest first
-        starts[states[step + 1]] -= 1
-        steps[starts[states[step + 1]]] = step
-    distances, best, found = np.full(n_states, np.inf), np.full(n_states, -1), np.empty(n_states, np.int64)
-    backwards, ranks = Rows(starts, states[steps], costs[steps], steps), np.zeros(n_states, np.int64)
-    search(backwards, np.array([target]), np.zeros(1), ranks, len(starts), distances, best, found)
-    return best
-
-
 def expected_tries(memory: NeighbourMemory, edges: np.ndarray) -> np.ndarray:
     """How often each edge's action has been taken in its source, per arrival at its target; 1 for an index of -1.
 
@@ -102,25 +79,3 @@ def _expected_tries(states: np.ndarray, edges: np.ndarray, chosen: np.ndarray) -
                 other = edges[other].next_out
         result[row] = tries / edge.count
     return result
-
-
-@kernel
-def shortest_route(states: np.ndarray, best: np.ndarray) -> np.ndarray:
-    """The steps, in order, that ``best`` takes from the walk's first state."""
-    route, length, state = np.empty(len(best), np.int64), 0, states[0]
-    while best[state] >= 0:
-        route[length], state = best[state], states[best[state] + 1]
-        length += 1
-    return route[:length]
-
-
-@kernel
-def shorten_depths(states: np.ndarray, depths: np.ndarray) -> None:
-    """Lower ``depths`` until no step of the walk leads to a state more than one deeper than the last."""
-    changed = True
-    while changed:
-        changed = False
-        for step in range(len(states) - 1):
-            if depths[states[step]] + 1 < depths[states[step + 1]]:
-                depths[states[step + 1]] = depths[states[step]] + 1
-                changed = True

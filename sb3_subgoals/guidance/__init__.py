@@ -1,1 +1,1 @@
-"""Carrying what the graph knows into a stock learner, by imitation of routes."""
+"""Episodes to demonstrations to gradient steps."""

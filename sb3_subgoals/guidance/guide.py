@@ -1,230 +1,203 @@
-"""The guide: it keeps the lessons of a learner's experience, and has the policy practise them."""
+"""The guide: it follows a learner's steps, and trains its policy on the teacher's demonstrations."""
 
 import json
-from collections.abc import Mapping
-from functools import partial
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
-import torch
 from stable_baselines3.common.base_class import BaseAlgorithm
 
-from sb3_subgoals.guidance.book import Book, Columns
+from sb3_subgoals.guidance.demonstrations import Columns, Source
 from sb3_subgoals.guidance.experience import Experience
-from sb3_subgoals.guidance.forecast import Forecast
-from sb3_subgoals.guidance.imitation import RUN_LENGTH, Imitator, q_temperature
-from sb3_subgoals.guidance.lessons import Teacher, Walk
+from sb3_subgoals.guidance.imitation import RUN_LENGTH, Imitator, Manner, q_temperature
+from sb3_subgoals.guidance.objective import current_objective
+from sb3_subgoals.guidance.teacher import Teacher
+from sb3_subgoals.interrupts import HeldInterrupt
 from sb3_subgoals.saving import SavedGroups
-from sb3_subgoals.shaping import Shaper
+from sb3_subgoals.shaping.diagnostics import SETTLING_STEPS, GuidanceStatus
+from sb3_subgoals.shaping.shaper import Shaper, Step
 
-MAX_ROWS = 32_768
-REWARDED_LESSONS, EXPLORING_LESSONS = 100, 40
-
-# All exploring lessons together weigh as much as this many rewarded ones, and nothing once there are ENOUGH of those.
-EXPLORING_WEIGHT, ENOUGH = 5, 40
-# They also end when the memory has gained no transition for this many timesteps.
-PATIENCE = 20_000
-
-# An action that no lesson has needed yet may be the one that the task turns on. So at first labels are smoothed, and
-# actions that the policy finds unlikely get extra focus. Both give way to plain imitation as rewarded lessons gather.
-EXPLORING_SMOOTHING, REWARDED_SMOOTHING, LEAST_SMOOTHING = 0.3, 0.1, 0.01
-FOCUS = 0.5
-# So does the weight of steps that lead towards a lesson's goal from off its route.
-OFF_ROUTE = 0.25
-
-# Extra weight for a step that arrives at a subgoal, and at a state whose heterogeneity is still changing.
-SUBGOAL_EMPHASIS, CHANGE_EMPHASIS = 2, 1
-
-# Long episodes end too seldom to explore by. So walks under way are studied too, once in this many steps of an env.
-STUDY_FREQ = 512
-FORECAST_FREQ = 128
-
-
-class Pace(NamedTuple):
-    updates: int  # per 1,024 timesteps
-    batch_size: int
-    pause: int  # the least timesteps between bursts
-
-
-PACE = Pace(14, 256, 128)
-# An update on pixels costs far more beside the learner's own work.
-PIXEL_PACE, PIXEL_SIZE = Pace(6, 64, 128), 4096
-# A Q-learner's own updates keep undoing the lessons. Routes hold best in bursts, and expected values in a trickle.
-Q_ROUTE_PACE, Q_FORECAST_PACE = Pace(28, 256, 256), Pace(64, 64, 16)
-
-
-class Source(NamedTuple):
-    """Where a share of each batch comes from."""
-
-    book: Book
-    share: float
-    smoothing: float
-    focus: float = 0.0
+# Rows to imitate per timestep, at full strength.
+ROWS_PER_STEP = 3.5
+# A Q-learner's own updates keep undoing guidance's, so it gets them in smaller batches, and so more often.
+BATCH_ROWS, Q_BATCH_ROWS = 256, 56
+# Large observations get fewer rows in a batch, and no more batches, to cost little beside the learner's own work.
+BATCH_NUMBERS, LEAST_ROWS = 2**19, 32
+# The least timesteps between studies, and between updates. Routes disagree where places look alike, and a greedy policy
+# that never left them would go round in circles, so they leave the learner longer to itself.
+STUDY_PAUSE, PAUSE, ROUTE_PAUSE = 128, 16, 256
+DEMONSTRATION_UPDATES = 200
+# A run ends with the updates of this many timesteps, or of half of the run, without exploration.
+CLOSING_STEPS = 2048
 
 
 class Guide:
-    """Call ``record`` after every step, and ``practise`` whenever the policy may change.
+    """Call ``start`` and ``finish`` around each ``learn``, ``record`` after every step, and ``train`` whenever the
+    policy may change.
 
     :param max_bytes: The cap on stored observations and actions.
     """
 
-    def __init__(self, model: BaseAlgorithm, shaper: Shaper, max_bytes: int, teacher: Teacher) -> None:
-        self.model, self._shaper, self.teacher = model, shaper, teacher
-        self.max_bytes = max_bytes
-        self.experience = Experience(model, shaper, max_bytes // 2)
-        rows = min(max_bytes // 4 // self.experience.row_bytes, MAX_ROWS)
-        self.rewarded = Book(rows, REWARDED_LESSONS)
-        self.exploring = Book(max(rows // 2, 1), EXPLORING_LESSONS)
-        self.expected = Book(max(rows // 2, 1), 1)
+    def __init__(self, model: BaseAlgorithm, shaper: Shaper, max_bytes: int) -> None:
+        self.model, self._shaper, self.max_bytes = model, shaper, max_bytes
+        self.experience = Experience(model, max_bytes // 2)
+        self.teacher = Teacher(self.experience, shaper, vars(model)["gamma"], max_bytes // 2)
         self.updates = 0
-        self._forecast, self._imitator = Forecast(self.experience), Imitator(model)
-        self._rng = np.random.default_rng(model.seed)
-        self._practised_at = self._forecast_at = self._news_at = self._edges = 0
-        self._paid = False
+        self._imitator, self._rng = Imitator(model), np.random.default_rng(model.seed)
+        rows = Q_BATCH_ROWS if self._imitator.is_greedy else BATCH_ROWS
+        self._batch_size = min(max(BATCH_NUMBERS // self.experience.row_size, LEAST_ROWS), rows)
+        self._pace = ROWS_PER_STEP / (rows if self._batch_size == rows else BATCH_ROWS)  # updates per timestep
+        self._sources: dict[str, Source] = {}
+        self._started_at = self._trained_at = self._next_study = self._trusted_at = 0
+        self._demonstrating = False
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A copy of the env takes the lessons along, but not the learner."""
+        """A copy of the env takes the demonstrations along, but not the learner."""
         return SavedGroups, (self.to_groups(),)
 
     @property
     def nbytes(self) -> int:
         """Bytes held by stored observations and actions."""
-        stores = self.experience, self.rewarded, self.exploring, self.expected
+        stores = self.experience, self.teacher.routes.to_rewards, self.teacher.routes.to_frontier
         return sum(column.nbytes for store in stores for column in store.columns.values())
 
-    @property
-    def _doubt(self) -> float:
-        """From 1 with no rewarded lesson to 0 with a full book."""
-        return max(1 - self.rewarded.lessons / REWARDED_LESSONS, 0)
+    def start(self) -> None:
+        self.experience.attach((self._shaper.calls, self._shaper.resets))
+        self.teacher.gamma, self._started_at = vars(self.model)["gamma"], self.experience.count
+        self._publish()
 
-    @property
-    def _uses_forecast(self) -> bool:
-        return not self.teacher.routes_repeat and self.experience.actions_are_listed
+    def record(self, actions: np.ndarray, step: Step, dones: list[bool], observations: Any) -> None:
+        self.teacher.check_keys()
+        self.experience.record(actions, step, dones, observations, (self._shaper.calls, self._shaper.resets))
+        if self.experience.is_full:
+            self._study()
 
-    @property
-    def _pace(self) -> Pace:
-        if self.experience.row_size >= PIXEL_SIZE:
-            return PIXEL_PACE
-        if self._imitator.is_greedy:
-            return Q_FORECAST_PACE if self._uses_forecast else Q_ROUTE_PACE
-        return PACE
-
-    def record(self, actions: np.ndarray, dones: np.ndarray, observations: Any) -> None:
-        """The arguments are those of ``Experience.record``."""
-        if self._shaper.rewards.gains and not self._paid:
-            self._paid = True
-            if self.rewarded.lessons:  # they led to ends that only seemed to be the goal
-                self.rewarded.clear()
-                self._forecast = Forecast(self.experience)
-        if self._shaper.rewards.help_is_over:
-            return
-        walks = self.experience.record(actions, dones, observations)
-        if self.experience.count % (STUDY_FREQ * len(dones)) == 0 and self.rewarded.lessons < ENOUGH:
-            walks += self.experience.ongoing_walks(STUDY_FREQ // 2)
-        for walk in walks:
-            self._study(walk)
-
-    def practise(self) -> None:
+    def train(self) -> None:
         """Take the gradient steps that the timesteps since the last call have earned."""
-        elapsed = self.experience.count - self._practised_at
-        rate, _, pause = self._pace
-        if elapsed >= pause:
-            self._practised_at = self.experience.count
-            self.rehearse(int(rate * elapsed / 1024 * self._shaper.rewards.strength + self._rng.random()))
-
-    def rehearse(self, n_updates: int) -> None:
-        """Take that many gradient steps, if there is anything to teach."""
-        unit = RUN_LENGTH if self._imitator.recurrent else 1
-        draws, manners = [], []
-        sources = self._sources() if n_updates else []
-        for source in sources:
-            if runs := round(source.share * self._pace.batch_size / unit):
-                draws.append((source.book.columns, source.book.draw(self._rng, n_updates, runs, unit)))
-                manners += [(source.smoothing, source.focus)] * runs * unit
-        if not draws:
+        count = self.experience.count
+        elapsed = count - self._trained_at
+        if elapsed < PAUSE + (ROUTE_PAUSE - PAUSE) * self.teacher.episode_share:
             return
+        with HeldInterrupt():
+            self._trained_at = count
+            if count >= self._next_study:
+                self._next_study = count + STUDY_PAUSE
+                self._sources = self.teacher.sources(self._rng) if self._study() else {}
+            self._imitate(self._pace * elapsed * self._allowance)
 
-        model, names = self.model, self.experience.columns
-        smoothing, focus = torch.tensor(manners, device=model.device).T[..., None]
-        model.policy.set_training_mode(True)
-        for update in range(n_updates):
-            batch = {name: np.concatenate([columns[name][rows[update]] for columns, rows in draws]) for name in names}
-            self._imitator.optimiser.step(partial(self._loss, batch, smoothing, focus), measure=update == 0)
-        model.policy.set_training_mode(False)
-        self.updates += n_updates
+    def finish(self) -> None:
+        """Leave the policy doing what is best by the evidence, and not exploring or undone by its last update."""
+        steps = min((self.experience.count - self._started_at) / 2, CLOSING_STEPS)
+        if steps >= STUDY_PAUSE and self._study():
+            with HeldInterrupt():
+                sources = self.teacher.sources(self._rng, explore=False)
+                self._sources = {name: source for name, source in sources.items() if name == "values"}
+                self._imitate(self._pace * steps * self._allowance, last_rate=0)
+                self._sources = sources
+        self._publish()
+
+    @contextmanager
+    def demonstration(self) -> Iterator[None]:
+        """For steps that another agent takes. The user vouches for them, so their routes are taught in full."""
+        self._demonstrating = True
+        try:
+            yield
+            if self._study():
+                self._sources = self.teacher.routes.sources(current_objective(self._shaper, self.teacher.gamma), 1)
+                if "rewards" in self._sources:
+                    self._sources = {"rewards": self._sources["rewards"]._replace(strength=1)}
+                self._imitate(DEMONSTRATION_UPDATES)
+        finally:
+            self._demonstrating = False
 
     def to_groups(self) -> dict[str, Columns]:
-        state = self.teacher.to_arrays() | {"rng": np.array(json.dumps(self._rng.bit_generator.state))}
-        state |= self._forecast.to_arrays() | {"paid": np.array(self._paid)}
-        return {"guide": state, "rewarded": self.rewarded.to_arrays(), "exploring": self.exploring.to_arrays()}
+        groups = self.teacher.to_groups()
+        groups["guide"] |= {
+            "rng": np.array(json.dumps(self._rng.bit_generator.state)),
+            "updates": np.array(self.updates),
+        }
+        return groups
 
     def restore(self, groups: Mapping[str, Any]) -> None:
-        """Take back what ``to_groups`` gave, less any lessons that were for other inputs than this learner's."""
-        self.teacher.restore(groups["guide"], self._shaper.discovery.memory)
-        self._forecast.restore(groups["guide"], self._shaper.discovery.memory)
-        self._paid = bool(groups["guide"]["paid"])
+        """Take back what ``to_groups`` gave, less any routes that were for other inputs than this learner's."""
+        self.teacher.restore(groups["guide"], groups["graph"])
         self._rng.bit_generator.state = json.loads(groups["guide"]["rng"].item())
-        for book, arrays in (self.rewarded, groups["rewarded"]), (self.exploring, groups["exploring"]):
-            columns = self.experience.columns.items()
-            fits = all(name in arrays and arrays[name].shape[1:] == column.shape[1:] for name, column in columns)
+        self.updates = int(groups["guide"]["updates"])
+        routes, columns = self.teacher.routes, self.experience.columns
+        for buffer, arrays in (routes.to_rewards, groups["rewarded"]), (routes.to_frontier, groups["exploring"]):
+            fits = all(name in arrays and arrays[name].shape[1:] == columns[name].shape[1:] for name in columns)
             if fits and len(arrays["weight"]):
-                book.restore(arrays)
-                self._check_rows({name: arrays[name] for name in self.experience.columns})
+                buffer.restore(arrays)
+                # Have the policy raise now if it cannot take the lowest or highest values.
+                ends = {name: np.stack([arrays[name].min(0), arrays[name].max(0)] * RUN_LENGTH) for name in columns}
+                manner = Manner.of_rows([(0, 0, 1)], [2 * RUN_LENGTH], self.model.device)
+                self._imitator.loss(self.experience.as_input(ends), ends["action"], manner)
 
-    def _check_rows(self, rows: Columns) -> None:
-        """Have the policy raise now if it cannot take the lowest or highest values."""
-        ends = {name: np.stack([values.min(0), values.max(0)] * RUN_LENGTH) for name, values in rows.items()}
-        none = torch.zeros(2 * RUN_LENGTH, 1, device=self.model.device)
-        with torch.no_grad():
-            self._loss(ends, none, none)
+    @property
+    def _allowance(self) -> float:
+        return 0.0 if self._shaper.rewards.dense else self._shaper.progress.patience
 
-    def _loss(self, batch: Columns, smoothing: torch.Tensor, focus: torch.Tensor) -> torch.Tensor:
-        actions = torch.as_tensor(batch.pop("action"), device=self.model.device)
-        gamma = getattr(self.model, "gamma", 0)
-        temperature = q_temperature(self._shaper.rewards.scale, self.experience.usual.base, gamma)
-        return self._imitator.loss(self.experience.as_input(batch), actions, smoothing, focus, temperature)
+    def _study(self) -> bool:
+        """Have the teacher take in the latest steps, unless there is to be no guidance."""
+        self._sources = {}  # they point into stores that are about to change
+        with HeldInterrupt():
+            if self._allowance:
+                self.teacher.study(demonstrated=self._demonstrating)
+            else:
+                self.experience.forget()
+        return self._allowance > 0
 
-    def _study(self, walk: Walk) -> None:
-        steps, weights = self.teacher.lesson(walk, self._shaper.discovery.memory, OFF_ROUTE * max(self._doubt, 0.2))
-        if not len(steps):
-            return
-        discovery = self._shaper.discovery
-        weights *= [
-            1 + SUBGOAL_EMPHASIS * (key in discovery.subgoal_set) + CHANGE_EMPHASIS * (key in discovery.changes)
-            for key in walk.keys[steps + 1].tolist()
-        ]
-        if walk.rewarded:
-            reward = self.experience.steps["reward"][walk.slots[-1]]
-            worth = reward / self._shaper.rewards.scale if reward > 0 else 1
-            self.rewarded.add(self._rows(walk.slots[steps]), worth * weights)
-        elif self.rewarded.lessons < ENOUGH:
-            self.exploring.add(self._rows(walk.slots[steps]), weights)
+    def _imitate(self, full_updates: float, last_rate: float = 1.0) -> None:
+        """Take ``full_updates`` gradient steps, times the sources' strength, as the rate goes to ``last_rate``."""
+        strength = sum(source.strength for source in self._sources.values())
+        if n_updates := int(full_updates * strength + self._rng.random()) if strength else 0:
+            unit = RUN_LENGTH if self._imitator.recurrent else 1
+            sources = list(self._sources.values())
+            runs = [round(source.strength / strength * self._batch_size / unit) for source in sources]
+            draws = [
+                (source, source.draw(self._rng, n_updates, n, unit)) for source, n in zip(sources, runs, strict=True)
+            ]
+            rewards = self._shaper.rewards
+            end_value = current_objective(self._shaper, self.teacher.gamma).end_value
+            manners = [(s.smoothing, s.focus, q_temperature(rewards.scale, end_value, s.exact)) for s in sources]
+            manner = Manner.of_rows(manners, [n * unit for n in runs], self.model.device)
+            rates = np.linspace(1, last_rate, n_updates, endpoint=False)
+            trained = self._imitator.train((self._batch(draws, update) for update in range(n_updates)), manner, rates)
+            self.updates += n_updates * trained
+            self._shaper.diagnostics.note(
+                "frozen",
+                not trained,
+                "The policy's parameters are frozen, so guidance waits. It goes on once they require gradients again.",
+            )
+        self._publish()
 
-    def _sources(self) -> list[Source]:
-        memory, rewards = self._shaper.discovery.memory, self._shaper.rewards
-        # With dense rewards the learner has a signal at every step, and a short route may not be a good one.
-        if self.experience.dense or rewards.is_ambiguous or not len(memory):
-            return []
-        if len(memory.edges) != self._edges:
-            self._edges, self._news_at = len(memory.edges), self.experience.count
-        curiosity = max(1 - max(self.rewarded.lessons, rewards.successes) / ENOUGH, 0)
-        curiosity *= self.experience.count - self._news_at <= PATIENCE
+    def _batch(self, draws: list[tuple[Source, np.ndarray]], update: int) -> tuple[Any, np.ndarray]:
+        observations = {
+            name: np.concatenate([source.columns[name][source.rows[places[update]]] for source, places in draws])
+            for name in self.experience.columns
+            if name != "action"
+        }
+        actions = np.concatenate([source.actions[places[update]] for source, places in draws])
+        return self.experience.as_input(observations), actions
 
-        if self._uses_forecast:
-            if not (curiosity or rewards.successes):
-                return []
-            if self.experience.count - self._forecast_at >= FORECAST_FREQ:
-                self._forecast_at = self.experience.count
-                slots = self._forecast.best_recent_steps(memory, rewards, curiosity)
-                self.expected.add(self._rows(slots), np.ones(len(slots)))
-            return [Source(self.expected, float(self.expected.weights.any()), LEAST_SMOOTHING)]
-        exploring = EXPLORING_WEIGHT * curiosity * (self.exploring.lessons > 0)
-        total = max(exploring + self.rewarded.lessons, 1e-9)
-        smoothing = max(REWARDED_SMOOTHING * self._doubt, LEAST_SMOOTHING)
-        return [
-            Source(self.rewarded, self.rewarded.lessons / total, smoothing, FOCUS * self._doubt),
-            Source(self.exploring, exploring / total, EXPLORING_SMOOTHING, FOCUS * self._doubt),
-        ]
-
-    def _rows(self, slots: np.ndarray) -> Columns:
-        return {name: column[slots] for name, column in self.experience.columns.items()}
+    def _publish(self) -> None:
+        teacher, diagnostics, count = self.teacher, self._shaper.diagnostics, self.experience.count
+        teaching = {
+            name: source.strength * self._allowance for name, source in self._sources.items() if self._allowance
+        }
+        diagnostics.guidance = GuidanceStatus(self.updates, teaching, teacher.graph.reliability, teacher.episode_share)
+        if sum(teacher.trust) > 0.1 or not self._shaper.help:
+            self._trusted_at = count
+        diagnostics.note(
+            "unpredictable",
+            count - self._trusted_at > 2 * SETTLING_STEPS and "no recurrence" not in diagnostics.problems,
+            "The graph of states does not predict this env, so guidance teaches little or nothing. Pass a function as "
+            "encoder= that keeps only the few things that matter, such as a rounded position.",
+        )
+        diagnostics.note(
+            "actions",
+            not self.experience.code_actions.lists_all and count > SETTLING_STEPS and self._shaper.help > 0,
+            "There are too many actions to compare: over 3 continuous dimensions, or over 65,536 combinations. "
+            "Guidance teaches little or nothing; the bonuses still apply. A smaller action space would get guidance.",
+        )

@@ -1,8 +1,11 @@
 """Gradient steps that make an SB3 policy of any kind more likely to take given actions."""
 
 import math
-from typing import Any
+from collections.abc import Iterable
+from functools import partial
+from typing import Any, NamedTuple, Self
 
+import numpy as np
 import torch
 from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
@@ -14,6 +17,36 @@ from sb3_subgoals.guidance.optimiser import CentredAdam
 RUN_LENGTH = 16
 
 
+class Manner(NamedTuple):
+    """How each row of a batch is taught. All have shape (rows, 1).
+
+    ``smoothing`` and ``focus`` are as in ``focal_cross_entropy``; continuous actions use neither. ``temperature`` is
+    the gap between Q-values that counts as one nat.
+    """
+
+    smoothing: torch.Tensor
+    focus: torch.Tensor
+    temperature: torch.Tensor
+
+    @classmethod
+    def of_rows(cls, manners: list[tuple[float, float, float]], counts: list[int], device: torch.device) -> Self:
+        return cls(
+            *torch.as_tensor(np.repeat(np.array(manners, np.float32), counts, axis=0), device=device).T[..., None]
+        )
+
+
+def trainable_network(model: BaseAlgorithm) -> torch.nn.Module | None:
+    """The torch network that chooses the learner's actions, if there is one of a kind that guidance knows."""
+    policy = model.policy
+    network = policy if isinstance(model, OnPolicyAlgorithm) else _q_network(policy) or getattr(policy, "actor", None)
+    known = isinstance(network, torch.nn.Module) and (network is not policy or hasattr(policy, "get_distribution"))
+    return network if known and network is not None and any(True for _ in network.parameters()) else None
+
+
+def _q_network(policy: Any) -> Any:
+    return getattr(policy, "q_net", None) or getattr(policy, "quantile_net", None)
+
+
 class Imitator:
     """The loss and the optimiser that suit a learner's policy."""
 
@@ -21,34 +54,41 @@ class Imitator:
         self._model = model
         self._policy: Any = model.policy
         self.recurrent = hasattr(self._policy, "lstm_actor")
-        self._values = getattr(self._policy, "q_net", None) or getattr(self._policy, "quantile_net", None)
+        self._values = _q_network(self._policy)
         self.is_greedy = self._values is not None
-        network: Any = self._policy if isinstance(model, OnPolicyAlgorithm) else self._values or self._policy.actor
-        self.optimiser = CentredAdam(network)
+        network = trainable_network(model)
+        assert network is not None
+        self._optimiser = CentredAdam(network)
 
-    def loss(
-        self,
-        observations: Any,
-        actions: torch.Tensor,
-        smoothing: torch.Tensor,
-        focus: torch.Tensor,
-        temperature: float,
-    ) -> torch.Tensor:
-        """How far the policy is from ``actions``, which are as the env received them.
+    def train(self, batches: Iterable[tuple[Any, np.ndarray]], manner: Manner, rates: np.ndarray) -> bool:
+        """A gradient step on each batch of observations and actions, at its rate. False if the policy is frozen."""
+        # Batch norm's statistics are the learner's own, but cuDNN differentiates an LSTM only in training mode.
+        self._policy.set_training_mode(False)
+        if self.recurrent:
+            self._policy.lstm_actor.train()
+        trained = all(
+            self._optimiser.step(partial(self.loss, *batch, manner), measure=number == 0, rate=float(rates[number]))
+            for number, batch in enumerate(batches)
+        )
+        self._policy.set_training_mode(False)
+        return trained
 
-        ``smoothing`` and ``focus`` are as in ``focal_cross_entropy``; continuous actions use neither.
-        ``temperature`` is the gap between Q-values that counts as one nat.
-        """
-        space = self._model.action_space
+    def loss(self, observations: Any, sent: np.ndarray, manner: Manner) -> torch.Tensor:
+        """How far the policy is from the actions, which are as they were ``sent`` to the env."""
+        space, actions = self._model.action_space, torch.as_tensor(sent, device=self._model.device)
         if isinstance(space, spaces.Box):
-            targets = actions.flatten(1).float()
+            targets, means = actions.flatten(1).float(), self._mean_action(observations)
+            low, high = (
+                torch.as_tensor(edge.ravel(), device=actions.device).float() for edge in (space.low, space.high)
+            )
             if self._policy.squash_output:
-                low, high = (torch.as_tensor(bound.ravel(), device=actions.device) for bound in (space.low, space.high))
-                targets = (2 * (targets - low) / (high - low) - 1).float()
-            return torch.nn.functional.mse_loss(self._mean_action(observations), targets)
+                return torch.nn.functional.mse_loss(means, 2 * (targets - low) / (high - low) - 1)
+            # An action at a bound was clipped to it, so a mean beyond that bound is no error.
+            beyond = ((targets <= low) & (means < low)) | ((targets >= high) & (means > high))
+            return ((means - targets) * ~beyond).square().mean()
         choices = actions.reshape(len(actions), -1).long().unbind(1)
-        parts = zip(self._log_probabilities(observations, temperature), choices, strict=True)
-        first, *others = (focal_cross_entropy(log_p, choice, smoothing, focus) for log_p, choice in parts)
+        parts = zip(self._log_probabilities(observations, manner.temperature), choices, strict=True)
+        first, *others = (focal_cross_entropy(log_p, choice, manner.smoothing, manner.focus) for log_p, choice in parts)
         return sum(others, first)
 
     def _mean_action(self, observations: Any) -> torch.Tensor:
@@ -56,7 +96,7 @@ class Imitator:
             return self._distribution(observations).mode()
         return self._policy._predict(observations, deterministic=True)
 
-    def _log_probabilities(self, observations: Any, temperature: float) -> list[torch.Tensor]:
+    def _log_probabilities(self, observations: Any, temperature: torch.Tensor) -> list[torch.Tensor]:
         """One (rows, choices) tensor for each part of the action."""
         if self._values is not None:
             values = self._values(observations)
@@ -77,9 +117,9 @@ class Imitator:
         return self._policy.get_distribution(observations, (blank, blank), torch.zeros(rows, device=device))[0]
 
 
-def q_temperature(reward_scale: float, step_cost: float, gamma: float) -> float:
-    """The gap between Q-values that imitation asks for: small beside a reward, yet above the noise of summed costs."""
-    return 0.002 * reward_scale + 0.02 * abs(step_cost) / max(1 - gamma, 0.005)
+def q_temperature(reward_scale: float, end_value: float, exact: float) -> float:
+    """The gap between Q-values that imitation asks for: above their noise, and wider where labels do not conflict."""
+    return (0.002 + 0.03 * exact) * reward_scale + 0.02 * end_value
 
 
 def focal_cross_entropy(

@@ -31,6 +31,10 @@ class InputLayer:
         spread = ((inputs - self._mean).abs() * self._boost).sum(dim=1).mean()
         self._boost *= LEAST_SPREAD / spread.clamp(1, LEAST_SPREAD)
 
+    @property
+    def has_gradient(self) -> bool:
+        return self.layer.weight.grad is not None and self.layer.bias.grad is not None
+
     def take_gradient(self) -> None:
         weight, bias = self.layer.weight, self.layer.bias
         assert weight.grad is not None and bias.grad is not None
@@ -39,7 +43,7 @@ class InputLayer:
     def apply_change(self) -> None:
         self.layer.weight.add_(self.change.mul_(self._boost))
         self.layer.bias.addmv_(self.change, self._mean, alpha=-1)
-        self.change.zero_()
+        self.change.zero_().grad = None
 
 
 class CentredAdam:
@@ -47,14 +51,21 @@ class CentredAdam:
 
     def __init__(self, network: torch.nn.Module) -> None:
         self._network = network
-        self._parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
-        size = sum(parameter.numel() for parameter in self._parameters)
-        rate = LEARNING_RATE * min(math.sqrt(REFERENCE_PARAMETERS / size), 1)
-        self._adam = torch.optim.Adam(self._parameters, rate, fused=True)
+        self._parameters = [parameter for parameter in network.parameters() if parameter.is_floating_point()]
+        self._adam = torch.optim.Adam(self._parameters, fused=True)
+        self._full_rate = LEARNING_RATE
         self._input_layers: dict[torch.nn.Module, InputLayer] = {}
 
-    def step(self, loss: Callable[[], torch.Tensor], *, measure: bool) -> None:
-        """Descend on ``loss()``. With ``measure``, also note the mean and span of the inputs that it gives."""
+    def step(self, loss: Callable[[], torch.Tensor], *, measure: bool, rate: float = 1.0) -> bool:
+        """Descend on ``loss()``, or return False if all that it depends on is frozen.
+
+        :param measure: Also note the mean and span of the inputs that it gives, and which parameters are frozen.
+        :param rate: The share of the usual learning rate to take.
+        """
+        if measure:
+            size = sum(parameter.numel() for parameter in self._parameters if parameter.requires_grad)
+            self._full_rate = LEARNING_RATE / max(math.sqrt(size / REFERENCE_PARAMETERS), 1)
+        self._adam.param_groups[0]["lr"] = rate * self._full_rate
         linear = [layer for layer in self._network.modules() if isinstance(layer, torch.nn.Linear)] if measure else []
         hooks = [layer.register_forward_pre_hook(self._measure) for layer in linear]
         try:
@@ -62,16 +73,19 @@ class CentredAdam:
         finally:
             for hook in hooks:
                 hook.remove()
+        if not value.requires_grad:
+            return False
         for parameter in self._parameters:
             parameter.grad = None
         value.backward()
         with torch.no_grad():
-            used = [inputs for inputs in self._input_layers.values() if inputs.layer.weight.grad is not None]
+            used = [inputs for inputs in self._input_layers.values() if inputs.has_gradient]
             for inputs in used:
                 inputs.take_gradient()
             self._adam.step()
             for inputs in used:
                 inputs.apply_change()
+        return True
 
     def _measure(self, layer: torch.nn.Linear, arguments: tuple[torch.Tensor, ...]) -> None:
         inputs = arguments[0]

@@ -7,8 +7,8 @@ import gymnasium as gym
 from sb3_subgoals.encoders import StateKey
 from sb3_subgoals.encoders.batches import batch_of, counts_frames_first
 from sb3_subgoals.layers import layers
-from sb3_subgoals.options import Options
-from sb3_subgoals.shaping import Shaper, report_no_bonus
+from sb3_subgoals.shaping.options import Options
+from sb3_subgoals.shaping.shaper import Shaper, report_no_bonus
 from sb3_subgoals.wrappers import stack
 from sb3_subgoals.wrappers.base import ShaperAccess
 
@@ -47,10 +47,13 @@ class SubgoalReward(ShaperAccess, gym.Wrapper, gym.utils.RecordConstructorArgs):
         self.shaper = Shaper(env.observation_space, env.action_space, 1, settings, stacked=stacked)
         self._lives = stack.Lives(1) if env.has_wrapper_attr("was_real_done") else None
         self._same_game = False
+        self._last_info: dict[str, Any] = {}
         self._outer_monitors: list[Any] = []
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         self._outer_monitors = stack.outer_monitors(self) or self._outer_monitors
+        if self.shaper.episodes[0].running and not self._same_game:  # a wrapper outside, such as a time limit, ended it
+            self.shaper.finish(0, self._last_info)
         self.shaper.lose_track()
         observation, info = self.env.reset(seed=seed, options=options)
         if not self.shaper.options.evaluation:
@@ -59,6 +62,7 @@ class SubgoalReward(ShaperAccess, gym.Wrapper, gym.utils.RecordConstructorArgs):
         return observation, info
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        self._check_use()
         observation, raw_reward, terminated, truncated, info = self.env.step(action)
         task_reward, info = float(raw_reward), dict(info)
         if self.shaper.options.evaluation:
@@ -71,9 +75,10 @@ class SubgoalReward(ShaperAccess, gym.Wrapper, gym.utils.RecordConstructorArgs):
         except BaseException:
             self.shaper.lose_track()
             raise
+        self._last_info = info
         self._same_game = self._lives is not None and self._lives.game_goes_on(0, terminated, info)
         if (terminated or truncated) and not self._same_game:
-            self.shaper.finish(0)
+            self.shaper.finish(0, info)
         for monitor in self._outer_monitors:
             stack.hide_bonus(monitor, 0, reward - task_reward)
         return observation, reward, terminated, truncated, info

@@ -70,7 +70,7 @@ def hide_bonus(monitor: Any, row: int, bonus: float) -> None:
     else:
         if not isinstance(monitor.rewards, _Rewards):  # type: ignore[attr-defined]
             monitor.rewards = _Rewards(monitor.rewards)  # type: ignore[attr-defined]
-        monitor.rewards.bonus = bonus  # type: ignore[attr-defined]
+        monitor.rewards.bonus += bonus  # type: ignore[attr-defined]
 
 
 class _Rewards(list[float]):
@@ -100,6 +100,24 @@ def is_zoo_evaluation() -> bool:
         and (frame.f_code.co_name == "create_test_env" or frame.f_locals.get("eval_env") is True)
         for frame, _ in traceback.walk_stack(inspect.currentframe())
     )
+
+
+def collecting_learner() -> Any:
+    """The SB3 learner that is stepping an env now to collect its rollouts, if any. An evaluation is not that."""
+    for frame, _ in traceback.walk_stack(inspect.currentframe()):
+        if frame.f_code.co_name == "collect_rollouts":
+            return frame.f_locals.get("self")
+        if frame.f_code.co_name in ("on_step", "on_rollout_start", "on_rollout_end", "predict"):
+            break
+    return None
+
+
+def has_attribute(venv: Any, name: str) -> bool:
+    """Whether a VecEnv's envs have it. ``get_attr`` would kill a worker that lacks it."""
+    try:
+        return bool(venv.has_attr(name))
+    except AttributeError:  # some VecEnvs, such as SuperSuit's, cannot be asked
+        return False
 
 
 def refuse_vector_env(env: Any) -> None:

@@ -14,8 +14,8 @@ from sb3_subgoals.encoders import StateKey
 from sb3_subgoals.encoders.batches import counts_frames_first
 from sb3_subgoals.interrupts import HeldInterrupt
 from sb3_subgoals.layers import layers
-from sb3_subgoals.options import Options
-from sb3_subgoals.shaping import Shaper, report_no_bonus
+from sb3_subgoals.shaping.options import Options
+from sb3_subgoals.shaping.shaper import Shaper, report_no_bonus
 from sb3_subgoals.wrappers import stack
 from sb3_subgoals.wrappers.base import ShaperAccess
 from sb3_subgoals.wrappers.single import SubgoalReward
@@ -41,12 +41,14 @@ class VecSubgoalReward(ShaperAccess, VecEnvWrapper):
         self.shaper = Shaper(
             deepcopy(venv.observation_space), venv.action_space, venv.num_envs, settings, stacked=stacked
         )
-        self._lives = stack.Lives(venv.num_envs) if venv.has_attr("was_real_done") else None
+        self._lives = stack.Lives(venv.num_envs) if stack.has_attribute(venv, "was_real_done") else None
         self._outer_monitors: list[Any] = []
         self._sent_actions: Any = None
+        # A wrapper's reset_infos stay empty. SuperSuit's innermost VecEnv wraps something that is not one.
+        self._innermost = [layer for layer in layers(venv) if isinstance(layer, VecEnv)][-1]
         # Only a DummyVecEnv can be stopped from overwriting a terminal observation.
         self._terminals_are_safe = settings.encoder == "info" or isinstance(venv.observation_space, gym.spaces.Discrete)
-        if isinstance(base := venv.unwrapped, DummyVecEnv):
+        if isinstance(base := self._innermost, DummyVecEnv):
             self._terminals_are_safe = True
             for row, env in enumerate(base.envs):
                 env.reset = partial(_reset_keeping_terminal, env.reset, base.buf_infos, row)  # type: ignore[method-assign]
@@ -56,11 +58,12 @@ class VecSubgoalReward(ShaperAccess, VecEnvWrapper):
         self.shaper.lose_track()
         observations = self.venv.reset()
         if not self.shaper.options.evaluation:
-            for row, key in enumerate(self.encoder.encode(observations, self.unwrapped.reset_infos).tolist()):
+            for row, key in enumerate(self.encoder.encode(observations, self._innermost.reset_infos).tolist()):
                 self.shaper.begin(row, key)
         return observations
 
     def step_async(self, actions: np.ndarray) -> None:
+        self._check_use()
         self._sent_actions = actions
         self.venv.step_async(actions)
 
@@ -72,7 +75,7 @@ class VecSubgoalReward(ShaperAccess, VecEnvWrapper):
             if self.shaper.options.evaluation:
                 report_no_bonus(task_rewards, infos)
             else:
-                rewards = self._shape(observations, task_rewards, dones.tolist(), infos)
+                rewards = self._shape(observations, task_rewards, dones.astype(bool).tolist(), infos)
         except BaseException:
             self.shaper.lose_track()
             raise
@@ -87,7 +90,7 @@ class VecSubgoalReward(ShaperAccess, VecEnvWrapper):
             return shaper.step(self._sent_actions, shaper.encode(observations, infos), rewards, dones, infos)
 
         # A finished env's row holds the first observation of its next episode.
-        reset_infos = self.unwrapped.reset_infos
+        reset_infos = self._innermost.reset_infos
         keys = shaper.encode(observations, [reset_infos[row] if done else infos[row] for row, done in enumerate(dones)])
         arrivals = [
             self._terminal_key(info, key) if done else key for key, done, info in zip(keys, dones, infos, strict=True)
@@ -98,7 +101,7 @@ class VecSubgoalReward(ShaperAccess, VecEnvWrapper):
             same_game = self._lives is not None and self._lives.game_goes_on(row, terminated[row], infos[row])
             if done:
                 if not same_game:
-                    shaper.finish(row)
+                    shaper.finish(row, infos[row])
                 shaper.begin(row, keys[row], same_game=same_game)
         return shaped
 

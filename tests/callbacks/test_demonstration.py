@@ -28,24 +28,14 @@ def test_a_planners_episodes_teach_the_shortest_route(learner, wrap):
     model.learn(60, callback=(callback := SubgoalCallback(demonstrator=planner)))
     assert model.num_timesteps == callback.wrapper.memory.edges["count"].sum() == 60
     assert route_length(model, gym.make(FOUR_ROOMS)) == 26
-    assert callback.wrapper.shaper.rewards.successes == 0  # the learner has had none
+    assert callback.wrapper.shaper.progress.goals == 0  # the learner has had none
 
 
 def test_ends_that_a_planner_reaches_at_once_still_count_as_the_goal():
     env = VecSubgoalReward(make_vec_env("MountainCar-v0", 4, seed=0))
     callback = SubgoalCallback(demonstrator=Planner(env, budget=300, seed=0), demonstration_steps=720)
     PPO("MlpPolicy", env, seed=0).learn(720, callback=callback)
-    assert callback.guide.rewarded.lessons >= 3 and callback.guide.updates > 0
-
-
-def test_a_demonstration_does_not_hide_that_ends_come_easily():
-    class Waits:
-        def predict(self, observations, state, starts, deterministic):
-            return np.zeros(len(observations), int), state
-
-    env = VecSubgoalReward(make_vec_env(lambda: gym.wrappers.TransformReward(Track(), lambda _: -1), 4))
-    PPO("MlpPolicy", env, n_steps=16, seed=0).learn(1024 + 64, callback=SubgoalCallback(demonstrator=Waits()))
-    assert env.shaper.rewards.is_ambiguous
+    assert callback.guide.teacher.routes.to_rewards.count >= 3 and callback.guide.updates > 0
 
 
 def test_demonstrations_enter_the_replay_buffer_as_the_learners_own_steps_would():

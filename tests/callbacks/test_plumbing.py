@@ -31,6 +31,7 @@ def test_the_log_has_numbers_and_a_figure(tmp_path, learner):
     *_, last = csv.DictReader((tmp_path / "progress.csv").read_text().splitlines())
     assert (last["subgoals/states"], last["subgoals/count"], last["subgoals/task_return"]) == ("6", "0", "1.0")
     assert float(last["subgoals/bonus_return"]) == pytest.approx(5 * 0.005)
+    assert (last["subgoals/help"], last["subgoals/help_limit"]) == ("1.0", "none")
     assert EventAccumulator(str(tmp_path)).Reload().Tags()["images"] == ["subgoals/figure"]
 
 

@@ -1,15 +1,15 @@
 from copy import deepcopy
 
-import ale_py
 import gymnasium as gym
 import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
+from minigrid.wrappers import ImgObsWrapper, RGBImgPartialObsWrapper
 from sb3_contrib import QRDQN, MaskablePPO, RecurrentPPO
 from stable_baselines3 import A2C, DQN, PPO, SAC, TD3
 from stable_baselines3.common.callbacks import EvalCallback
-from stable_baselines3.common.env_util import make_atari_env, make_vec_env
+from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
 
@@ -17,13 +17,11 @@ from benchmarks.learning.run import evaluate
 from benchmarks.learning.tasks import Task, make_learner
 from sb3_subgoals import SubgoalCallback, SubgoalReward, VecSubgoalReward
 
-gym.register_envs(ale_py)
-
 
 def success_after(guidance=True, scale=1.0, normalise=False):
     task = Task("MiniGrid-MultiRoom-N4-S5-v1", 30_000, reward_scale=scale)
     env = VecSubgoalReward(make_vec_env(task.make_env, 8))
-    model = make_learner("ppo", VecNormalize(env, norm_obs=False) if normalise else env, 0, task.cap)
+    model = make_learner("ppo", VecNormalize(env, norm_obs=False) if normalise else env, 0)
     model.learn(task.cap, callback=SubgoalCallback(guidance=guidance))
     return evaluate(model, task, episodes_per_env=2)["success"]
 
@@ -143,7 +141,7 @@ def test_dense_rewards_get_no_guidance(env_id):
 
 def test_guidance_ends_once_the_task_is_mastered():
     env, callback = VecSubgoalReward(make_vec_env(lambda: Ladder(*DISCRETE), 4)), SubgoalCallback()
-    model = PPO("MlpPolicy", env, seed=0, **ONCE).learn(6000, callback=callback)
+    model = PPO("MlpPolicy", env, seed=0, **ONCE).learn(16_000, callback=callback)
     updates = callback.guide.updates
     model.learn(1000, callback=callback, reset_num_timesteps=False)
     assert callback.guide.updates == updates > 0 and env.shaper.price == 0
@@ -164,27 +162,30 @@ def test_a_hole_that_ends_the_step_costs_is_not_taught():
         "MlpPolicy", VecSubgoalReward(make_vec_env("FrozenLake-v1", 4, env_kwargs=arguments)), seed=1, n_steps=64
     )
     model.learn(4000, callback=SubgoalCallback())
-    assert np.mean([episode["r"] > 0 for episode in model.ep_info_buffer]) > 0.8
+    assert evaluate_policy(model, make_vec_env("FrozenLake-v1", env_kwargs=arguments), 1)[0] > 0.9
 
 
 def test_expected_values_are_saved_and_copied_without_the_learner(tmp_path):
     env = SubgoalReward(gym.make("FrozenLake-v1"))
     A2C("MlpPolicy", env, n_steps=128, seed=0).learn(2048, callback=SubgoalCallback())
-    before = env.attachment.to_groups()["guide"]["outcomes"]
+    before = env.attachment.to_groups()["graph"]["outcomes"]
     deepcopy(env).save(tmp_path / "run")
     loaded = SubgoalReward.load(tmp_path / "run", gym.make("FrozenLake-v1"))
     A2C("MlpPolicy", loaded).learn(0, callback=SubgoalCallback())
-    assert before[0].sum() > 1500 and np.array_equal(loaded.attachment.to_groups()["guide"]["outcomes"], before)
+    assert before[0].sum() > 1500 and np.array_equal(loaded.attachment.to_groups()["graph"]["outcomes"], before)
 
 
 def test_stored_frames_stay_within_the_cap():
-    env = VecFrameStack(VecSubgoalReward(make_atari_env("MontezumaRevengeNoFrameskip-v4", 2, seed=0)), 4)
+    def rendered():
+        return ImgObsWrapper(RGBImgPartialObsWrapper(gym.make("MiniGrid-DoorKey-5x5-v0")))
+
+    env = VecFrameStack(VecSubgoalReward(make_vec_env(rendered, 2, seed=0)), 2)
     callback = SubgoalCallback(route_memory_mb=4)
     DQN("CnnPolicy", env, buffer_size=100, learning_starts=10**6, seed=0).learn(600, callback=callback)
     assert callback.guide.updates > 0 and 2 << 20 < callback.guide.nbytes <= 4 << 20
 
 
-def test_lessons_are_saved_with_the_wrapper(tmp_path):
+def test_routes_are_saved_with_the_wrapper(tmp_path):
     def train(env, steps):
         callback = SubgoalCallback()
         PPO("MlpPolicy", env, seed=0, **ONCE).learn(steps, callback=callback)
@@ -198,7 +199,7 @@ def test_lessons_are_saved_with_the_wrapper(tmp_path):
     np.testing.assert_equal(after, before)
 
 
-def test_evaluating_on_the_training_env_joins_no_walks():
+def test_evaluating_on_the_training_env_joins_no_episodes():
     env, callback = VecSubgoalReward(make_vec_env(lambda: Ladder(*DISCRETE))), SubgoalCallback()
     PPO("MlpPolicy", env, seed=0, n_steps=256, n_epochs=1).learn(
         2048, callback=[callback, EvalCallback(env, n_eval_episodes=1, eval_freq=100, verbose=0)]

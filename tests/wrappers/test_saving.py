@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from stable_baselines3 import PPO
 from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.evaluation import evaluate_policy
 
 from sb3_subgoals import SubgoalCallback, SubgoalReward, VecSubgoalReward
 from sb3_subgoals.saving import SaveFileError
@@ -51,12 +52,30 @@ def test_either_wrapper_loads_the_file(saved):
 def test_a_file_of_format_1_opens_whole():
     """It holds 3,072 steps of guided PPO on MountainCar, with the stored routes' observations."""
     env = VecSubgoalReward.load(Path(__file__).parents[1] / "data/wrapper-v1.npz", make_vec_env("MountainCar-v0", 4))
-    assert env.shaper.rewards.steps == 3072 and len(env.memory) > 20
+    assert env.shaper.progress.steps == 3072 and len(env.memory) > 20
     callback = SubgoalCallback()
     PPO("MlpPolicy", env).learn(0, callback=callback)
     latest = callback.guide.to_groups()["exploring"]["observation"][-20:]
     # Today's encoder must give these observations the keys that the file's memory has for them.
     assert len(latest) == 20 and (env.memory.index(env.encoder.encode(latest)) >= 0).all()
+
+
+def test_a_file_of_format_1_keeps_its_evidence_and_trains_on(tmp_path):
+    """It holds 4,096 steps of guided PPO on slippery FrozenLake."""
+    path = Path(__file__).parents[1] / "data/wrapper-v1-ice.npz"
+    VecSubgoalReward.load(path, make_vec_env("FrozenLake-v1", 4)).save(tmp_path / "again")
+    env, callback = VecSubgoalReward.load(tmp_path / "again", make_vec_env("FrozenLake-v1", 4)), SubgoalCallback()
+    model = PPO("MlpPolicy", env, n_steps=128, learning_rate=0, n_epochs=1, seed=0).learn(0, callback)
+    with np.load(path) as old:
+        groups, totals = callback.guide.to_groups(), json.loads(old["header"].item())["rewards"]
+        assert np.array_equal(env.memory.edges["count"], old["discovery/counts"])
+        assert np.array_equal(groups["graph"]["outcomes"][:3, : old["guide/outcomes"].shape[1]], old["guide/outcomes"])
+        assert np.array_equal(groups["guide"]["depths"], old["guide/depths"])
+        for name in "observation", "action", "weight":
+            assert len(old[f"rewarded/{name}"]) and np.array_equal(groups["rewarded"][name], old[f"rewarded/{name}"])
+    assert (env.shaper.rewards.gains, env.shaper.progress.goals) == (totals["gains"], totals["successes"])
+    model.learn(12_000, callback)
+    assert evaluate_policy(model, make_vec_env("FrozenLake-v1", 20, seed=0), 200)[0] > 0.5
 
 
 def test_damage_is_an_error_or_harmless(saved):

@@ -3,20 +3,27 @@
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any, NamedTuple
 
+import numpy as np
 from gymnasium import spaces
 
-from sb3_subgoals.discovery import Discovery
 from sb3_subgoals.encoders import make_encoder
 from sb3_subgoals.encoders.actions import ActionCoder
 from sb3_subgoals.encoders.base import Infos
 from sb3_subgoals.interrupts import HeldInterrupt
-from sb3_subgoals.options import Options
-from sb3_subgoals.rewards import TaskRewards
+from sb3_subgoals.shaping.diagnostics import Diagnostics
+from sb3_subgoals.shaping.discovery import Discovery
+from sb3_subgoals.shaping.options import Options
+from sb3_subgoals.shaping.progress import Progress
+from sb3_subgoals.shaping.rewards import TaskRewards
+from sb3_subgoals.shaping.running_cost import effort
 
 # An episode's bonuses add up to at most this share of one typical reward, so finishing the task always pays more.
 EPISODE_BUDGET = 0.5
+# The task is judged on its last so many steps, as often as that, and sooner at the start of a run.
+REVIEW_STEPS = 1024
 
 
 @dataclass(slots=True)
@@ -26,7 +33,8 @@ class Episode:
     key: int | None = None  # None when the current state is unknown, so that no false edge is recorded
     visited: set[int] = field(default_factory=set)
     budget: float = EPISODE_BUDGET
-    succeeded: bool = False
+    running: bool = False  # it has taken a step, and not finished
+    gain: float = 0.0
     task_return: float = 0.0
     bonus_return: float = 0.0
 
@@ -34,18 +42,20 @@ class Episode:
 class Step(NamedTuple):
     """One step of every env. A key is None if it is unknown."""
 
-    number: int
     source: Sequence[int | None]
     target: Sequence[int | None]
     reward: Sequence[float]
-    achieved: Sequence[bool]
     terminated: Sequence[bool]
+    effort: Sequence[float]
+    shaped: Sequence[float]
+    subgoal_bonus: Sequence[float]
 
 
 class Shaper:
     """Records the transitions of ``n_envs`` envs in one memory, and prices each.
 
-    ``price`` is what a bonus of 1 was worth at ``last_step``, in the task's units.
+    ``price`` is what a bonus of 1 is worth now, in the task's units. ``history`` ends with the last of ``calls`` calls
+    to ``step``. ``resets`` counts those of every env.
     """
 
     def __init__(
@@ -61,13 +71,27 @@ class Shaper:
         self.encoder = make_encoder(observation_space, options.encoder, stacked=stacked)
         self.discovery = Discovery(options)
         self.rewards = TaskRewards()
+        self.progress = Progress()
+        self.diagnostics = Diagnostics()
         self.episodes = [Episode() for _ in range(n_envs)]
         self.recent_returns: deque[tuple[float, float]] = deque(maxlen=100)
-        self.last_step = Step(0, [], [], [], [], [])
+        self.history: deque[Step] = deque(maxlen=max(REVIEW_STEPS // n_envs, 2))
+        self.calls = self.resets = 0
         self.price, self._price_is_stale = 1.0, True
         self.rebuilds = 0
         self.steps_since_rebuild = 0
         self._code_actions = ActionCoder(action_space)
+        self._no_efforts = None if isinstance(action_space, spaces.Box) else [0.0] * n_envs
+
+    @property
+    def help(self) -> float:
+        """From 0 to 1, the share of help that the task now gets."""
+        return min(self._help_limits().values())
+
+    @property
+    def help_limit(self) -> str:
+        """What holds ``help`` down most."""
+        return min(self._help_limits().items(), key=lambda limit: limit[1])[0]
 
     def encode(self, observations: Any, infos: Infos) -> list[int]:
         """Keys for the batch that the envs just returned."""
@@ -89,17 +113,23 @@ class Shaper:
 
     def begin(self, row: int, key: int, *, same_game: bool = False) -> None:
         """Note that one env was reset to ``key``. After a lost life it is the ``same_game``, and nothing pays again."""
+        self.resets += 1
         if not same_game:
             self.episodes[row] = Episode()
         self.episodes[row].key = key
         self.episodes[row].visited.add(key)
 
-    def finish(self, row: int) -> None:
-        """Note that one env's game is over."""
-        episode = self.episodes[row]
-        self.rewards.finish_episode(episode.succeeded)
+    def finish(self, row: int, info: dict[str, Any]) -> None:
+        """Note that one env's game is over, after a step with that ``info``."""
+        episode, step, rewards = self.episodes[row], self.history[-1], self.rewards
+        # Where nothing pays, ending the running cost is the goal, unless the ending itself costs more than a step.
+        escaped = not rewards.gains and rewards.step_cost > 0 and step.reward[row] >= -2 * rewards.step_cost
+        reached_goal = bool(step.terminated[row] and (step.reward[row] > 0 or escaped))
+        success = self.options.verdict(episode.task_return, info)
+        self.progress.finish_episode(episode.task_return, episode.gain, reached_goal, success)
         self._price_is_stale = True
         self.recent_returns.append((episode.task_return, episode.bonus_return))
+        episode.running = False
 
     def step(
         self,
@@ -113,15 +143,24 @@ class Shaper:
 
         :param arrivals: The key reached, before any reset; None if it is unknown.
         """
-        achieved = self.rewards.observe_all(rewards, terminated)
+        if any(rewards):
+            self.rewards.observe(rewards)
+            self._price_is_stale = True
         sources = [episode.key for episode in self.episodes]
-        self.last_step = Step(self.last_step.number + 1, sources, arrivals, rewards, achieved, terminated)
-        if (self._price_is_stale or any(rewards)) and self.options.scheme != "paper":
-            self.price, self._price_is_stale = self.rewards.scale * self.rewards.strength, False
+        efforts = self._no_efforts or effort(np.asarray(actions)).tolist()
+        shaped, subgoal_bonuses = list(rewards), [0.0] * len(rewards)
+        self.history.append(Step(sources, arrivals, rewards, terminated, efforts, shaped, subgoal_bonuses))
+        self.calls += 1
+        progress = self.progress
+        progress.steps += len(rewards)
+        if progress.steps >= progress.counted_at + min(progress.counted_at, REVIEW_STEPS):
+            self._review()
+        if self._price_is_stale and self.options.scheme != "paper":
+            self.price, self._price_is_stale = self.rewards.unit * self.help * progress.exploration, False
+
         price, log, changes = self.price, self.discovery.log, self.discovery.changes
-        shaped = []
-        rows = zip(self.episodes, self._code_actions(actions), arrivals, rewards, achieved, infos, strict=True)
-        for episode, action, key, reward, did_achieve, info in rows:
+        rows = zip(self.episodes, self._code_actions(actions), arrivals, rewards, infos, strict=True)
+        for row, (episode, action, key, reward, info) in enumerate(rows):
             visit = exploration = subgoal = 0.0
             if key is not None:
                 if episode.key is not None:
@@ -129,12 +168,13 @@ class Shaper:
                 if price and episode.budget > 0 and (key not in episode.visited or key in changes):
                     visit, exploration, subgoal = self._bonuses(episode, key, price)
                     episode.bonus_return += visit + exploration + subgoal
-            episode.key = key
-            episode.succeeded |= did_achieve
-            episode.task_return += reward
+                    shaped[row], subgoal_bonuses[row] = reward + visit + exploration + subgoal, subgoal
+            episode.key, episode.running = key, True
+            if reward:
+                episode.task_return += reward
+                episode.gain += max(reward, 0)
             info["task_reward"] = reward
             info["visit_bonus"], info["exploration_bonus"], info["subgoal_bonus"] = visit, exploration, subgoal
-            shaped.append(reward + visit + exploration + subgoal)
 
         self.steps_since_rebuild += len(shaped)
         if self.steps_since_rebuild >= self.options.rebuild_freq:
@@ -148,6 +188,37 @@ class Shaper:
         self.rebuilds += 1
         self._price_is_stale = True
         self.steps_since_rebuild = 0
+
+    def _help_limits(self) -> dict[str, float]:
+        rewards, progress = self.rewards, self.progress
+        # Where the only reward is a loss that most episodes meet, the learner has its signal and nothing to seek.
+        seeking = progress.success_is_given or not rewards.only_losses
+        return {
+            "none": 1.0,
+            "dense": float(not rewards.dense),
+            "survival": 1.0 if seeking else 1 - progress.losing,
+            "stalled": progress.patience,
+            "mastered": progress.need,
+        }
+
+    def _review(self) -> None:
+        """Judge the task's rewards and the search for new states by the latest steps."""
+        self.progress.count_states(len(self.discovery.memory))
+        self._price_is_stale = True
+        # Steps that end an episode say nothing of the usual step. A sparse task's other steps mostly pay nothing.
+        paying = [step for step in self.history if any(step.reward)]
+        if any(
+            reward and not ended for step in paying for reward, ended in zip(step.reward, step.terminated, strict=True)
+        ):
+            sources, targets, rewards, ends, efforts = (
+                list(chain.from_iterable(step[column] for step in self.history)) for column in range(5)
+            )
+            transitions = [hash((source or 0, target or 0)) for source, target in zip(sources, targets, strict=True)]
+            self.rewards.judge(*(np.array(column)[~np.array(ends)] for column in (rewards, efforts, transitions)))
+        else:
+            self.rewards.step_cost, self.rewards.effort_cost, self.rewards.dense = 0.0, 0.0, False
+        if self.options.scheme != "paper":
+            self.diagnostics.review_task(self.rewards, self.progress, self.discovery.memory.dropped > 0)
 
     def _bonuses(self, episode: Episode, key: int, price: float) -> tuple[float, float, float]:
         options: Any = self.options

@@ -5,8 +5,8 @@ import numpy as np
 from sb3_subgoals.graph.memory import NeighbourMemory
 from sb3_subgoals.graph.scores import Heterogeneity
 from sb3_subgoals.graph.subgoals import SubgoalFinder
-from sb3_subgoals.options import Options
 from sb3_subgoals.saving import Arrays
+from sb3_subgoals.shaping.options import Options
 
 GALLERY_SIZE = 24
 

@@ -1,6 +1,10 @@
 """The options of both wrappers."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from numbers import Real
+from typing import Any
 
 from sb3_subgoals.checks import check_choice, check_count, check_flag, check_size
 from sb3_subgoals.encoders.choice import EncoderOption
@@ -19,6 +23,8 @@ class Options:
     """Bonuses are in units of the task's typical reward, and 0 switches one off.
 
     :param encoder: A name from ``ENCODERS``, or a function from an observation to something hashable.
+    :param success: What counts as a successful episode: a return of at least this number, or a function that takes the
+        last step's ``info``. By default, ``info["is_success"]`` where the env gives it.
     :param scheme: ``"paper"`` takes the paper literally: its score, and bonuses that are not scaled, capped or faded.
     :param visit_bonus: For the first visit to a state in an episode.
     :param exploration_bonus: Per unit of change in a state's h_1 at the last rebuild, for the next visit to it.
@@ -30,6 +36,7 @@ class Options:
     """
 
     encoder: EncoderOption = "auto"
+    success: float | Callable[[dict[str, Any]], bool] | None = None
     scheme: str = "default"
     visit_bonus: float | None = None
     exploration_bonus: float | None = None
@@ -51,3 +58,15 @@ class Options:
         self.rebuild_freq = check_count("rebuild_freq", self.rebuild_freq)
         self.k = None if self.k is None else check_count("k", self.k, low=0)
         check_flag("evaluation", self.evaluation)
+        if isinstance(self.success, Real) and not isinstance(self.success, bool) and math.isfinite(self.success):
+            self.success = float(self.success)
+        elif not (self.success is None or callable(self.success)):
+            raise ValueError(f"success must be a return to reach, or a function of info; got {self.success!r}")
+
+    def verdict(self, task_return: float, info: dict[str, Any]) -> bool | None:
+        """Whether an episode succeeded, by ``success`` or the env's word. None if there is neither."""
+        if callable(self.success):
+            return bool(self.success(info))
+        if self.success is not None:
+            return task_return >= self.success - 1e-6 * abs(self.success)  # VecEnvs round rewards to 32 bits
+        return bool(info["is_success"]) if "is_success" in info else None

@@ -1,0 +1,93 @@
+"""Demonstrations from episodes' own graphs, and how far those graphs can be trusted."""
+
+from collections import deque
+
+import numpy as np
+
+from sb3_subgoals.guidance.demonstrations import DemonstrationBuffer, Source
+from sb3_subgoals.guidance.depths import Depths
+from sb3_subgoals.guidance.episode_graphs import EpisodeGraphs, Routes
+from sb3_subgoals.guidance.evidence import FadingRatio
+from sb3_subgoals.guidance.experience import Episodes, Experience
+from sb3_subgoals.guidance.objective import Objective
+from sb3_subgoals.shaping.progress import ramp
+
+MAX_ROWS = 32_768
+REWARD_ROUTES, FRONTIER_ROUTES = 100, 40
+# All routes to the frontier together weigh as much as this many that each gain the prize.
+FRONTIER_WEIGHT = 3
+# An action that no route has needed yet may be the one that the task turns on. So labels are smoothed, and those that
+# the policy finds unlikely get extra focus. Both give way to plain imitation as routes to rewards gather.
+FRONTIER_SMOOTHING, REWARD_SMOOTHING, LEAST_SMOOTHING = 0.3, 0.1, 0.01
+FOCUS = 0.5
+# The weights of a step off the route from the start, of one that leads no deeper, and of one onto a subgoal.
+OFF_ROUTE, NO_DEEPER, SUBGOAL = 0.25, 0.3, 3.0
+# The weight of a route that its episode followed anyway, beside one that its episode strayed far from.
+FOLLOWED = 0.03
+# The weight of a route to the frontier from an episode that ended on a reward, and so had no need of one.
+UNNEEDED = 0.1
+
+
+class RouteDemonstrations:
+    """The latest episodes' routes to their rewards, and to their deepest states."""
+
+    def __init__(self, experience: Experience, max_bytes: int) -> None:
+        self._experience = experience
+        rows = min(max_bytes * 2 // 3 // experience.row_bytes, MAX_ROWS)
+        self.to_rewards = DemonstrationBuffer(rows, REWARD_ROUTES)
+        self.to_frontier = DemonstrationBuffer(max(rows // 2, 1), FRONTIER_ROUTES)
+        self.returns: deque[float] = deque(maxlen=100)  # the policy's own
+        self.circling = FadingRatio(span=4096)  # the share of steps that go round in circles
+
+    @property
+    def _doubt(self) -> float:
+        return ramp(self.to_rewards.count, REWARD_ROUTES, 0)
+
+    def add(
+        self, episodes: Episodes, graphs: EpisodeGraphs, depths: Depths, subgoals: np.ndarray, *, explore: bool
+    ) -> None:
+        before, after = depths.update(graphs.steps, episodes.starts, episodes.from_reset)
+        weights = np.where(np.isin(graphs.steps["target"], subgoals), SUBGOAL, 1)
+        self.circling.add(graphs.circling().sum(), len(weights))
+        if graphs.paid.any():
+            routes = graphs.routes_to_rewards()
+            strayed = np.clip(1 - graphs.returns() / np.maximum(routes.values, 1e-12), 0, 1) + FOLLOWED
+            # A route to a reward needs less second-guessing than one to a state that only looks promising.
+            onward = np.where(after > before, 1, NO_DEEPER**0.5)
+            self._keep(self.to_rewards, episodes, routes, weights * onward * strayed[graphs.episode])
+        if explore:
+            routes = graphs.routes_to_frontier(after)
+            last_steps = np.append(episodes.starts[1:], len(weights)) - 1
+            values = (routes.values > 0) * np.where(graphs.paid[last_steps], UNNEEDED, 1)
+            onward = np.where(after > before, 1, NO_DEEPER)
+            self._keep(self.to_frontier, episodes, routes._replace(values=values), weights * onward)
+
+    def sources(self, objective: Objective, strength: float) -> dict[str, Source]:
+        """Each kind of route has a share of ``strength`` by what it stands to gain."""
+        reward_weights, reward_gain = self.to_rewards.weights(sum(self.returns) / max(len(self.returns), 1))
+        frontier_weights, _ = self.to_frontier.weights(0)
+        # A policy that goes round in circles has nothing to lose by exploring.
+        frontier_gain = FRONTIER_WEIGHT * objective.prize + self.circling.value(prior=0, weight=100) * reward_gain
+        frontier_gain *= objective.prize > 0 and frontier_weights.any()
+        reward_smoothing = max(REWARD_SMOOTHING * self._doubt, LEAST_SMOOTHING)
+        kinds = {
+            "rewards": (self.to_rewards, reward_weights, reward_gain, reward_smoothing),
+            "frontier": (self.to_frontier, frontier_weights, frontier_gain, FRONTIER_SMOOTHING),
+        }
+        return {
+            name: Source(
+                strength * gain / (reward_gain + frontier_gain), buffer.columns, np.arange(len(weights)),
+                buffer.columns["action"], weights, smoothing, FOCUS * self._doubt, exact=0.0,
+            )
+            for name, (buffer, weights, gain, smoothing) in kinds.items()
+            if gain
+        }  # fmt: skip
+
+    def _keep(self, buffer: DemonstrationBuffer, episodes: Episodes, routes: Routes, weights: np.ndarray) -> None:
+        steps = np.flatnonzero(routes.best & self._experience.can_imitate(episodes.slots))
+        numbers = np.searchsorted(episodes.starts, steps, "right") - 1
+        kept = routes.values[numbers] > 0
+        steps, numbers = steps[kept], numbers[kept]
+        weights = weights[steps] * np.where(routes.on_route[steps], 1, OFF_ROUTE * max(self._doubt, 0.2))
+        notes = {"weight": weights, "value": routes.values[numbers], "number": numbers}
+        buffer.add(self._experience.rows(episodes.slots[steps]), notes)

@@ -1,0 +1,1 @@
+"""The shaper behind both wrappers, and what it knows of the task."""

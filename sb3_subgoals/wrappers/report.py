@@ -1,0 +1,69 @@
+"""The text of ``wrapper.report()``."""
+
+from sb3_subgoals.shaping.shaper import Shaper
+
+ENCODINGS = {"info": 'info["state_key"]', "exact": "their exact observations"}
+SOURCES = {
+    "values": "actions that are better in expected return, by the graph of all steps",
+    "rewards": "each episode's shortest route to its rewards",
+    "frontier": "each episode's shortest route to the state that is hardest to reach",
+}
+LIMITS = {
+    "none": "in full",
+    "dense": "because the rewards are dense",
+    "survival": "because most episodes end in a loss and nothing pays, which the learner can see for itself",
+    "mastered": "because nearly every episode succeeds",
+    "stalled": "because the return has stopped rising",
+}
+
+
+def describe_run(shaper: Shaper) -> str:
+    lines = [_states(shaper), _rewards(shaper), *_help(shaper)]
+    lines += [f"Problem: {message}" for message in shaper.diagnostics.problems.values()]
+    return "\n".join(lines)
+
+
+def _states(shaper: Shaper) -> str:
+    encoder, progress = shaper.options.encoder, shaper.progress
+    basis = (
+        "the function given as encoder" if callable(encoder) else ENCODINGS.get(encoder) or shaper.encoder.describe()
+    )
+    return (
+        f"States: {len(shaper.discovery.memory):,} in {progress.steps:,} steps, told apart by {basis}. "
+        f"{progress.new_state_share:.1%} of recent steps found a new one. Subgoals: {len(shaper.discovery.subgoals)}."
+    )
+
+
+def _rewards(shaper: Shaper) -> str:
+    rewards, progress, success = shaper.rewards, shaper.progress, shaper.options.success
+    paid = f"{rewards.gains:,} positive, of {rewards.scale:.3g} on average" if rewards.gains else "none positive so far"
+    cost = f"; a step usually costs {rewards.step_cost:.3g}" if rewards.step_cost else ""
+    if success is not None:
+        rule = "the function given as success" if callable(success) else f"a return of at least {success:g}"
+    else:
+        rule = 'info["is_success"]' if progress.success_is_given else "ending on a reward near the best so far"
+    unclear = rewards.gains and not (progress.goals or progress.success_is_given)
+    advice = " No reward has ended an episode; if these rewards are the goal, pass success=." if unclear else ""
+    return f"Rewards: {paid}{cost}. Success is {rule}: {1 - progress.failure_rate:.0%} of recent episodes.{advice}"
+
+
+def _help(shaper: Shaper) -> list[str]:
+    if shaper.options.evaluation:
+        return ["Help: none, because the wrapper is in evaluation mode."]
+    if shaper.options.scheme == "paper":
+        return ["Help: the paper's bonuses, which never fade, and no guidance."]
+    share, guidance = shaper.help, shaper.diagnostics.guidance
+    lines = [
+        f"Help: {share:.0%}, {LIMITS[shaper.help_limit]}. "
+        f"Bonuses are at {share * shaper.progress.exploration:.0%}, and shrink when exploring finds nothing new."
+    ]
+    if guidance is None:
+        return [*lines, "Guidance: none. It comes from SubgoalCallback, with a learner that it can train."]
+    lines.append(
+        f"Guidance: {guidance.updates:,} updates so far. Each episode's own graph has {guidance.episode_share:.0%} of "
+        "the say, which grows where the layout changes between episodes."
+    )
+    if guidance.episode_share < 1:
+        lines.append(f"  New steps bear out {guidance.reliability:.0%} of what the graph of all steps claims.")
+    taught = [f"  Teaching at {strength:.0%}: {SOURCES[name]}." for name, strength in guidance.teaching.items()]
+    return lines + (taught or ["  Teaching nothing now: help is not needed, or no action is known to be better."])
