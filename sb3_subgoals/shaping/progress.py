@@ -56,10 +56,7 @@ class Progress:
 
     def finish_episode(self, task_return: float, gain: float, reached_goal: bool, success: bool | None) -> None:
         """:param success: The verdict of the env or the user, if there is one."""
-        if reached_goal and not gain:  # it only ended the running cost. If that is easy, it may as well be a hole
-            self.early_ends += self.steps <= UNTRAINED_STEPS
-            if self.early_ends >= EASY_ENDS and not self.success_is_given:
-                reached_goal, self.goals = False, 0
+        self.early_ends += reached_goal and not gain and self.steps <= UNTRAINED_STEPS
         if success is not None and not self.success_is_given:
             self.success_is_given, self.goals, self.failure_rate = True, 0, 1.0
         if self.success_is_given:
@@ -67,7 +64,9 @@ class Progress:
         else:
             if gain > 2 * self.best_gain:  # what seemed to be the goal was a side reward
                 self.goals, self.failure_rate = 0, 1.0
-            success = reached_goal and 2 * gain >= self.best_gain
+            # An easy way to end the running cost may be the goal or a trap, so it shows no mastery.
+            may_be_trap = not gain and self.early_ends >= EASY_ENDS
+            success = reached_goal and 2 * gain >= self.best_gain and not may_be_trap
         self.best_gain = max(self.best_gain, gain)
         self.goals += reached_goal
         self.early_gains += gain > 0 and self.steps <= UNTRAINED_STEPS

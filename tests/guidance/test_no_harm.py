@@ -36,6 +36,10 @@ def test_generated_tasks_on_which_the_plain_learner_gets_a_third_at_most(number,
     assert run_mdp(number, learner, plugin=True, seed=1) > 0.85
 
 
+def test_exploration_stops_where_ending_the_running_cost_is_all_there_is():
+    assert run_mdp(1025, "ppo", plugin=True, seed=1) > 0.85
+
+
 @pytest.mark.parametrize(("name", "least"), [("television", 0.99), ("bandit", 2.35), ("gamble", 0.49)])
 def test_tempting_tasks_are_played_optimally(name, least):
     assert run_case(name, plugin=True, seed=1) > least
