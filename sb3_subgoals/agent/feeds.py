@@ -1,6 +1,5 @@
 """Envs as the agent sees them: keys in, action numbers out."""
 
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -15,7 +14,7 @@ from sb3_subgoals.encoders.base import InfoEncoder
 from sb3_subgoals.encoders.batches import batch_of, counts_frames_first, leaves, part_at
 from sb3_subgoals.layers import layers
 from sb3_subgoals.planning.actions import DISCRETE_SPACES, ActionList, mask_method
-from sb3_subgoals.wrappers.stack import refuse_vector_env
+from sb3_subgoals.wrappers.stack import has_attribute, refuse_vector_env
 
 MAX_ACTIONS = 1024
 
@@ -178,9 +177,7 @@ def _has_masks(venv: VecEnv) -> bool:
     inner = venv.unwrapped
     if isinstance(inner, DummyVecEnv):
         return inner.action_space == venv.action_space and all(map(mask_method, inner.envs))
-    with suppress(AttributeError):  # some libraries' VecEnvs lack has_attr
-        return venv.has_attr("action_masks")
-    return False
+    return has_attribute(venv, "action_masks")
 
 
 Feed = SingleFeed | VecFeed

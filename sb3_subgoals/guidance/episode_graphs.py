@@ -5,6 +5,7 @@ steps do not. Each state that can get to the episode's rewards is given the firs
 model T(s, s') of section 3.4.2, with the reward backed up along the whole trajectory as in section 3.4.1.
 """
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -71,6 +72,7 @@ class EpisodeGraphs:
         fruitless = ~np.logical_or.reduceat(self.paid, self._starts)[self.episode]
         return fruitless & (self._memory.edges["count"][self._edges] > CIRCLING)
 
+    @cached_property
     def returns(self) -> np.ndarray:
         """The discounted return that each episode really had, on the objective's scale."""
         steps, objective = self.steps, self._objective

@@ -1,4 +1,4 @@
-"""Demonstrations from episodes' own graphs, and how far those graphs can be trusted."""
+"""Demonstrations from episodes' own graphs, and the share of the teaching that each kind gets."""
 
 from collections import deque
 
@@ -51,16 +51,20 @@ class RouteDemonstrations:
         self.circling.add(graphs.circling().sum(), len(weights))
         if graphs.paid.any():
             routes = graphs.routes_to_rewards()
-            strayed = np.clip(1 - graphs.returns() / np.maximum(routes.values, 1e-12), 0, 1) + FOLLOWED
+            strayed = np.clip(1 - graphs.returns / np.maximum(routes.values, 1e-12), 0, 1) + FOLLOWED
             # A route to a reward needs less second-guessing than one to a state that only looks promising.
             onward = np.where(after > before, 1, NO_DEEPER**0.5)
-            self._keep(self.to_rewards, episodes, routes, weights * onward * strayed[graphs.episode])
+            self._keep(
+                self.to_rewards, episodes.slots, graphs.episode, routes, weights * onward * strayed[graphs.episode]
+            )
         if explore:
             routes = graphs.routes_to_frontier(after)
             last_steps = np.append(episodes.starts[1:], len(weights)) - 1
             values = (routes.values > 0) * np.where(graphs.paid[last_steps], UNNEEDED, 1)
             onward = np.where(after > before, 1, NO_DEEPER)
-            self._keep(self.to_frontier, episodes, routes._replace(values=values), weights * onward)
+            self._keep(
+                self.to_frontier, episodes.slots, graphs.episode, routes._replace(values=values), weights * onward
+            )
 
     def sources(self, objective: Objective, strength: float) -> dict[str, Source]:
         """Each kind of route has a share of ``strength`` by what it stands to gain."""
@@ -83,11 +87,11 @@ class RouteDemonstrations:
             if gain
         }  # fmt: skip
 
-    def _keep(self, buffer: DemonstrationBuffer, episodes: Episodes, routes: Routes, weights: np.ndarray) -> None:
-        steps = np.flatnonzero(routes.best & self._experience.can_imitate(episodes.slots))
-        numbers = np.searchsorted(episodes.starts, steps, "right") - 1
-        kept = routes.values[numbers] > 0
-        steps, numbers = steps[kept], numbers[kept]
+    def _keep(
+        self, buffer: DemonstrationBuffer, slots: np.ndarray, episode: np.ndarray, routes: Routes, weights: np.ndarray
+    ) -> None:
+        steps = np.flatnonzero(routes.best & self._experience.can_imitate(slots) & (routes.values[episode] > 0))
+        numbers = episode[steps]
         weights = weights[steps] * np.where(routes.on_route[steps], 1, OFF_ROUTE * max(self._doubt, 0.2))
         notes = {"weight": weights, "value": routes.values[numbers], "number": numbers}
-        buffer.add(self._experience.rows(episodes.slots[steps]), notes)
+        buffer.add(self._experience.rows(slots[steps]), notes)

@@ -81,7 +81,7 @@ class Teacher:
         self._surprise.add(within, repeats)
         self._chance.add(within, between)
         if not demonstrated:
-            self.routes.returns.extend(graphs.returns()[episodes.finished & episodes.from_reset])
+            self.routes.returns.extend(graphs.returns[episodes.finished & episodes.from_reset])
         explore = objective.prize > 0 and (demonstrated or self.episode_share > 0)
         self.routes.add(episodes, graphs, self._depths, self._discovery.subgoals, explore=explore)
 

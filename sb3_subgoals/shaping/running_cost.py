@@ -7,7 +7,7 @@ import numpy as np
 # A task is dense if more than this share of its distinct transitions pay.
 DENSE_SHARE = 0.2
 # They are counted as at least this many, so that a policy that has settled on a few proves nothing.
-FEW = 25
+FEW_TRANSITIONS = 25
 # Or if its costs take more values than a few kinds of terrain would: this many, plus this share of the steps.
 COST_KINDS, COST_KINDS_PER_STEP = 8, 0.02
 
@@ -38,7 +38,9 @@ def is_dense(rewards: np.ndarray, efforts: np.ndarray, transitions: np.ndarray, 
     :param transitions: A number for each step, equal where the same transition recurs. A policy that sits on one small
         reward does not make its task dense.
     """
-    paying = len(np.unique(transitions[rewards > 0])) / max(len(np.unique(transitions)), min(len(rewards), FEW))
+    paying = len(np.unique(transitions[rewards > 0])) / max(
+        len(np.unique(transitions)), min(len(rewards), FEW_TRANSITIONS)
+    )
     kinds = len(np.unique(np.round((rewards + cost.per_effort * efforts) / (_tolerance(rewards) or 1.0))))
     return paying > DENSE_SHARE or kinds > COST_KINDS + COST_KINDS_PER_STEP * len(rewards)
 

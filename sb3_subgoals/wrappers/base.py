@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from gymnasium import spaces
 
-from sb3_subgoals.checks import check_choice, check_size
+from sb3_subgoals.checks import check_choice, check_flag, check_size
 from sb3_subgoals.encoders import Encoder
 from sb3_subgoals.encoders.batches import describe
 from sb3_subgoals.encoders.choice import ENCODERS
@@ -183,7 +183,10 @@ class ShaperAccess:
 
 def _check_totals(rewards: TaskRewards, progress: Progress) -> None:
     for name, total in (vars(rewards) | vars(progress)).items():
-        check_size(name, abs(total) if name.endswith("_return") else total + 0)
+        if name in ("dense", "success_is_given"):
+            check_flag(name, total)
+        else:
+            check_size(name, abs(total) if name.endswith("_return") else total)
     if not progress.counted_at <= progress.steps < 2**63 or not math.isfinite(rewards.scale) or rewards.scale <= 0:
         raise ValueError("the totals of steps and rewards do not agree")
 

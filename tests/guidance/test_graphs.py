@@ -110,7 +110,7 @@ def test_a_rewarded_episode_is_shortened_and_its_detours_lead_back(max_states):
         4,
         5,
     ]
-    assert routes.values == pytest.approx([0.81]) and graphs.returns() == pytest.approx([0.9**5])
+    assert routes.values == pytest.approx([0.81]) and graphs.returns == pytest.approx([0.9**5])
 
 
 @given(st.lists(st.integers(0, 9), min_size=1, max_size=60))
