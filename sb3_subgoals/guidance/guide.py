@@ -28,8 +28,8 @@ BATCH_NUMBERS, LEAST_ROWS = 2**19, 32
 # that never left them would go round in circles, so they leave the learner longer to itself.
 STUDY_PAUSE, PAUSE, ROUTE_PAUSE = 128, 16, 256
 DEMONSTRATION_UPDATES = 200
-# A run ends with the updates of this many timesteps, or of half of the run, without exploration.
-CLOSING_STEPS = 2048
+# A run ends with the updates of its own length again, up to this many timesteps' worth, without exploration.
+CLOSING_STEPS = 20_000
 
 
 class Guide:
@@ -88,7 +88,7 @@ class Guide:
 
     def finish(self) -> None:
         """Leave the policy doing what is best by the evidence, and not exploring or undone by its last update."""
-        steps = min((self.experience.count - self._started_at) / 2, CLOSING_STEPS)
+        steps = min(self.experience.count - self._started_at, CLOSING_STEPS)
         if steps >= STUDY_PAUSE and self._study():
             with HeldInterrupt():
                 sources = self.teacher.sources(self._rng, explore=False)

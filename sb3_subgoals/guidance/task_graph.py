@@ -5,18 +5,17 @@ from typing import NamedTuple
 import numpy as np
 
 from sb3_subgoals.graph.memory import NeighbourMemory
-from sb3_subgoals.guidance.evidence import FadingRatio, confidence
+from sb3_subgoals.guidance.evidence import FadingRatio, confidence, pooled_means
 from sb3_subgoals.guidance.objective import Objective
 from sb3_subgoals.saving import Arrays
 from sb3_subgoals.values.expected import ExpectedValues
 
-BACKUPS_PER_STEP, MAX_SWEEPS = 64, 200
+BACKUPS_PER_STEP, MAX_SWEEPS = 64, 1000
 SETTLING_WORK = 2048  # a full solution has at least the backups of this many steps
 # Solving reads every edge, so a large graph is solved less often: once for each so many edges' worth of new steps.
 EDGES_PER_STEP = 64
-# An action with an uncertain reward is given this many standard deviations over its tries, so that a good bet that
-# starts badly is tried again.
-OPTIMISM = 4.0
+# An uncertain reward is raised by this many standard errors, so that a good bet that starts badly is tried again.
+OPTIMISM = 1.5
 # The best action's own luck counts as doubt only until it has had about this many tries. If it is still overrated,
 # teaching it will show that; and waiting to take it is no better than taking it, however uncertain it is.
 WELL_TRIED = 20
@@ -73,14 +72,19 @@ class TaskGraph:
         memory, expected = self.memory, self.expected
         if fully:
             self._unsolved_steps = max(len(memory.edges), SETTLING_WORK)
+            # Values that are too high fall only by the discount in each sweep, and until then favour loops.
+            np.minimum(expected.values, 0, out=expected.values)
         if not len(memory) or self._unsolved_steps * EDGES_PER_STEP < len(memory.edges):
             return
         outcomes, discount = expected.outcomes[: len(memory.edges)], objective.discount
         tries = np.maximum(outcomes["tries"].astype(float), 1)
-        rewards, squares, ends = (self._by_choice(outcomes[name]) / tries for name in ("reward", "squares", "ends"))
+        ends = self._by_choice(outcomes["ends"]) / tries
         bonus = objective.excess(np.zeros(1), ends)
         bonus += objective.prize * novelty(tries, exact) * (1 - discount * (1 - ends))
-        bonus += objective.retries_bets * OPTIMISM * np.sqrt(np.maximum(squares - rewards**2, 0)) / (tries + OPTIMISM)
+        count, reward, squares = (outcomes[name].astype(float) for name in ("count", "reward", "squares"))
+        means, spread, draws = pooled_means(count, reward, squares, 2 * memory.edges["target"] + (outcomes["ends"] > 0))
+        means += objective.retries_bets * OPTIMISM * spread / np.sqrt(draws + 4)
+        bonus += self._by_choice(count * means - reward) / tries
         unknown = (memory.states["visits"] == 0) * objective.prize * (1 - discount)
         expected.discount = discount
         expected.sweep(unknown, min(MAX_SWEEPS * len(memory), BACKUPS_PER_STEP * self._unsolved_steps), bonus)

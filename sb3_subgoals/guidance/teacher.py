@@ -22,6 +22,7 @@ from sb3_subgoals.shaping.shaper import Shaper
 STUDY_FREQ = 512
 # The task's graph labels this many of the latest steps. It teaches in full if this share of them could be bettered.
 RECENT_STEPS, MANY_MISTAKES = 4096, 0.1
+CLOSING_LABELS = 16_384  # at the end of a run
 # The less reliable the graph, the more its labels give way where the policy, which sees more, finds them unlikely.
 DEFERENCE = 2.5
 # The graph knows nothing of an action never tried. While it is curious, this share of each label is left open.
@@ -133,8 +134,11 @@ class Teacher:
     def _best_actions(self, rng: np.random.Generator, strength: float, exact: float, explore: bool) -> Source:
         """The latest steps, each with its own action unless the graph is sure of a better one."""
         experience = self._experience
-        slots = experience.latest(min(RECENT_STEPS, experience.capacity // 2))
+        slots = experience.latest(min(RECENT_STEPS if explore else CLOSING_LABELS, experience.capacity // 2))
         best, inferiority, evidence = self.graph.advice(experience.steps["edge"][slots])
+        if not explore:  # the best way may lead through states that exploring has lately passed over
+            _, states, visits = np.unique(experience.steps["source"][slots], return_inverse=True, return_counts=True)
+            evidence = evidence / np.sqrt(visits[states])
         examples = experience.examples(best, slots, rng)
         labels = np.where(rng.random(len(slots)) < inferiority, examples, slots)
         weights = evidence * (examples >= 0) * experience.can_imitate(labels)
