@@ -8,6 +8,7 @@ from stable_baselines3.common.vec_env import VecEnvWrapper
 
 from sb3_subgoals import Planner, SubgoalCallback, VecSubgoalReward
 from sb3_subgoals.encoders import make_encoder
+from sb3_subgoals.encoders.actions import ActionCoder
 
 
 class FirstVisit(VecEnvWrapper):
@@ -15,13 +16,17 @@ class FirstVisit(VecEnvWrapper):
 
     def reset(self):
         observations = self.venv.reset()
-        self.encoder = make_encoder(self.observation_space)
+        self.encoder, self.code_actions = make_encoder(self.observation_space), ActionCoder(self.action_space)
         self.seen = [{key} for key in self.encoder.encode(observations).tolist()]
         return observations
 
+    def step_async(self, actions):
+        self.actions = actions
+        self.venv.step_async(actions)
+
     def step_wait(self):
         observations, rewards, dones, infos = self.venv.step_wait()
-        self.encoder.adapt(observations)
+        self.encoder.adapt(observations, self.code_actions(self.actions), dones, rewards)
         rewards = rewards.astype(np.float32)
         for row, key in enumerate(self.encoder.encode(observations).tolist()):
             if dones[row]:

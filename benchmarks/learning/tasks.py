@@ -1,10 +1,13 @@
 """The tasks, and the settings that every arm's learner gets."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 
 import gymnasium as gym
+from minigrid.wrappers import ImgObsWrapper, RGBImgPartialObsWrapper
 from stable_baselines3 import DQN, PPO
 
+from benchmarks.learning.nuisances import NUISANCES, SensorNoise
 from sb3_subgoals.envs.minigrid import make_minigrid
 
 N_ENVS = 8
@@ -19,14 +22,24 @@ class Task:
     success: str | None = "reward"
     reward_scale: float = 1.0
     arguments: dict = field(default_factory=dict)
+    wrap: Callable[[gym.Env], gym.Env] = lambda env: env
 
     def make_env(self):
         make = make_minigrid if self.env_id.startswith("MiniGrid") else gym.make
-        env = make(self.env_id, **self.arguments)
+        env = self.wrap(make(self.env_id, **self.arguments))
         return env if self.reward_scale == 1 else gym.wrappers.TransformReward(env, lambda r: r * self.reward_scale)
 
 
+def rendered(env):
+    """The agent's view as a 42x42 picture."""
+    return ImgObsWrapper(RGBImgPartialObsWrapper(env.env, tile_size=6))
+
+
 TASKS = {
+    "doorkey6-pixels": Task("MiniGrid-DoorKey-6x6-v0", 200_000, "cnn-ppo", wrap=rendered),
+    "doorkey6-noisy-pixels": Task(
+        "MiniGrid-DoorKey-6x6-v0", 200_000, "cnn-ppo", wrap=lambda env: SensorNoise(rendered(env), 10)
+    ),
     "doorkey8": Task("MiniGrid-DoorKey-8x8-v0", 400_000),
     "keycorridor2": Task("MiniGrid-KeyCorridorS3R2-v0", 400_000),
     "multiroom4": Task("MiniGrid-MultiRoom-N4-S5-v1", 400_000),
@@ -51,6 +64,11 @@ TASKS = {
     "frozenlake": Task("FrozenLake-v1", 100_000, success=None),
     "slippery-cliff": Task("CliffWalkingSlippery-v1", 100_000, success=None, arguments={"max_episode_steps": 200}),
 }
+TASKS |= {
+    f"{task}-{name}": replace(TASKS[task], wrap=wrap)
+    for task in ("doorkey8", "keycorridor2")
+    for name, wrap in NUISANCES.items()
+}
 
 
 def count_envs(learner):
@@ -62,8 +80,9 @@ def make_learner(name, env, seed, exploration_fraction=0.1):
     policy = "MultiInputPolicy" if isinstance(env.observation_space, gym.spaces.Dict) else "MlpPolicy"
     if name.startswith("default"):
         return (PPO if name == "default-ppo" else DQN)(policy, env, seed=seed)
-    if name == "ppo":
-        return PPO(policy, env, n_steps=128, batch_size=256, n_epochs=4, learning_rate=1e-3, ent_coef=0.01, seed=seed)
+    if name.endswith("ppo"):
+        policy, rate = ("CnnPolicy", 2.5e-4) if name == "cnn-ppo" else (policy, 1e-3)
+        return PPO(policy, env, n_steps=128, batch_size=256, n_epochs=4, learning_rate=rate, ent_coef=0.01, seed=seed)
     return DQN(
         policy, env, learning_rate=1e-3, buffer_size=100_000, learning_starts=1000, batch_size=128, train_freq=1,
         n_steps=3, target_update_interval=1000, exploration_fraction=exploration_fraction, seed=seed,

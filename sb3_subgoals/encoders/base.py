@@ -29,13 +29,20 @@ class Encoder(ABC):
         """The key of one observation."""
         return int(self.encode(batch_of(self.space, observation), [info or {}])[0])
 
-    def adapt(self, observations: Any) -> bool:
-        """Watch the batches of a run, in order. ``True`` means that keys given before now no longer hold."""
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({'; '.join(self.describe())})"
+
+    def adapt(self, observations: Any, actions: Any = 0, firsts: Any = False, rewards: Any = 0.0) -> bool:
+        """Watch the batches of a run, in order. ``True`` means that keys given before now no longer hold.
+
+        :param actions: For each row, the code of the action that led to it; None after a reset.
+        :param firsts: Which rows begin an episode. Their actions and ``rewards`` are those that ended the last one.
+        """
         return False
 
-    def describe(self) -> str:
-        """What tells states apart, for a sentence in a report."""
-        return "their keys"
+    @abstractmethod
+    def describe(self) -> list[str]:
+        """Which parts of an observation make the state, and how, as lines for a report."""
 
     def settle(self) -> None:  # noqa: B027
         """Keep today's keys for good."""
@@ -68,6 +75,9 @@ class FunctionEncoder(Encoder):
     def encode(self, observations: Any, infos: Infos = ()) -> np.ndarray:
         return np.array([stable_key(self.function(row)) for row in rows_of(self.space, observations)], np.int64)
 
+    def describe(self) -> list[str]:
+        return [f"the function {getattr(self.function, '__name__', self.function)}, given as encoder"]
+
 
 class InfoEncoder(Encoder):
     """Keys from ``info["state_key"]``, which a ``StateKey`` wrapper reads from inside the env."""
@@ -79,3 +89,6 @@ class InfoEncoder(Encoder):
                 "that replaces the info of a step or reset, such as AtariWrapper."
             )
         return np.array([stable_key(info["state_key"]) for info in infos], np.int64)
+
+    def describe(self) -> list[str]:
+        return ['info["state_key"]']

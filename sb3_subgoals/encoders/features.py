@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from sb3_subgoals.encoders.batches import cast
+from sb3_subgoals.encoders.codebook import project
 from sb3_subgoals.encoders.hashing import stable_key
 from sb3_subgoals.jit import kernel
 
@@ -16,6 +17,7 @@ IMAGE_BLOCKS = 14
 GREY_LEVELS = 8
 PROJECTED_COLUMNS = 8
 FIRST_GRID_CELLS = 1024
+MAX_NAMED_RUNS = 8
 
 
 class Features(ABC):
@@ -28,6 +30,14 @@ class Features(ABC):
     @abstractmethod
     def __call__(self, batch: Any) -> np.ndarray:
         """An array of shape (rows, columns)."""
+
+    def grid_of(self, columns: np.ndarray) -> np.ndarray:
+        """The first grid, had there been only these columns."""
+        return self.grid.take(columns, axis=1)
+
+    def name_columns(self, columns: np.ndarray) -> str:
+        """For a report. It is empty if they are the whole part."""
+        return ""
 
 
 class Symbols(Features):
@@ -45,20 +55,39 @@ class Symbols(Features):
 class Numbers(Features):
     """An array's own values: integers exactly, floats on a grid within their bounds."""
 
-    def __init__(self, space: spaces.Space, exact: bool = False) -> None:
+    def __init__(self, space: spaces.Space, exact: bool = False, ignored: np.ndarray | None = None) -> None:
         assert space.shape is not None
         self.space, self.columns = space, math.prod(space.shape)
         self._dtype = np.dtype(np.float32) if space.dtype == np.float16 else space.dtype  # numba has no half floats
         self.resizable = not isinstance(space, spaces.Discrete)
-        self.grid = np.zeros((2, self.columns))
+        self._kept = np.delete(np.arange(self.columns), [] if ignored is None else ignored)
+        self._spans = np.array([np.zeros(self.columns), np.full(self.columns, np.inf)])
         if isinstance(space, spaces.Box) and space.dtype.kind == "f" and not exact:
             low, high = space.low.ravel().astype(float), space.high.ravel().astype(float)
             bounded = (low > -1e6) & (high < 1e6) & (low < high)
             low, high = np.where(bounded, low, -2.0), np.where(bounded, high, 2.0)
-            cells = min(max(round(FIRST_GRID_CELLS ** (1 / max(self.columns, 1))), 3), 64)
-            self.grid = np.array([low, cells / (high - low)])
+            self._spans = np.array([low, high - low])
+        self.grid = self.grid_of(np.arange(len(self._kept)))
 
     def __call__(self, batch: Any) -> np.ndarray:
+        values = self._all_columns(batch)
+        return values if len(self._kept) == self.columns else values.take(self._kept, axis=1)
+
+    def grid_of(self, columns: np.ndarray) -> np.ndarray:
+        low, span = self._spans[:, self._kept[columns]]
+        return np.array([low, min(max(round(FIRST_GRID_CELLS ** (1 / max(len(columns), 1))), 3), 64) / span])
+
+    def name_columns(self, columns: np.ndarray) -> str:
+        if len(columns) == self.columns:
+            return ""
+        numbers = self._kept[columns]
+        runs = np.split(numbers, np.flatnonzero(np.diff(numbers) > 1) + 1)
+        if len(runs) > MAX_NAMED_RUNS:
+            return f"{len(numbers):,} of the columns"
+        names = ", ".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else f"{run[0]}" for run in runs)
+        return f"column{'s' * (len(numbers) > 1)} {names}"
+
+    def _all_columns(self, batch: Any) -> np.ndarray:
         if type(batch) is np.ndarray and batch.dtype == self._dtype and batch.shape[1:] == (self.columns,):
             return batch  # the usual case, at every step
         values = np.asarray(batch)
@@ -89,6 +118,9 @@ class Image(Features):
     def __call__(self, batch: Any) -> np.ndarray:
         return _shrink(np.ascontiguousarray(self.frames(batch)))
 
+    def name_columns(self, columns: np.ndarray) -> str:
+        return f"{len(columns):,} of {self.grid.shape[1]:,} block means"
+
     def frames(self, batch: Any) -> np.ndarray:
         """The newest frames, with shape (rows, height, width, colours)."""
         values = self.numbers(batch)
@@ -100,11 +132,12 @@ class RandomProjection(Features):
 
     comparable = True
 
-    def __init__(self, space: spaces.Space) -> None:
-        self.numbers = Numbers(space)
+    def __init__(self, space: spaces.Space, ignored: np.ndarray | None = None) -> None:
+        self.numbers = Numbers(space, ignored=ignored)
         origin, density = self.numbers.grid
         if isinstance(space, spaces.Box) and not density.any():
             density = 4 / np.maximum(space.high.ravel().astype(float) - space.low.ravel(), 1).clip(max=256)
+            density = np.delete(density, [] if ignored is None else ignored)
         scale = np.where(density > 0, density, 1.0) / math.sqrt(len(origin))
         # numpy promises that the legacy generator's stream never changes, so saved keys stay valid.
         random = np.random.RandomState(0)
@@ -112,7 +145,10 @@ class RandomProjection(Features):
         self.grid = np.array([random.random(PROJECTED_COLUMNS), np.ones(PROJECTED_COLUMNS)])
 
     def __call__(self, batch: Any) -> np.ndarray:
-        return _project(self.numbers(batch), self.matrix)
+        return project(self.numbers(batch), self.matrix)
+
+    def name_columns(self, columns: np.ndarray) -> str:
+        return f"{len(columns)} projections of {self.numbers.name_columns(np.arange(len(self.matrix))) or 'it'}"
 
 
 def image_layout(space: spaces.Space) -> tuple[tuple[int, ...], tuple[int, ...]] | None:
@@ -159,18 +195,3 @@ def _shrink(frames: np.ndarray) -> np.ndarray:
     for row in range(len(frames)):
         block_means(frames[row], means[row])
     return means.reshape(len(frames), IMAGE_BLOCKS**2 * frames.shape[3])
-
-
-@kernel
-def _project(values: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-    # BLAS would order the sums by batch size, and one state would then have several keys.
-    projected = np.empty((len(values), PROJECTED_COLUMNS))
-    for row in range(len(values)):
-        totals = np.zeros(PROJECTED_COLUMNS)
-        for entry in range(values.shape[1]):
-            value = values[row, entry]
-            for column in range(PROJECTED_COLUMNS):
-                totals[column] += value * matrix[entry, column]
-        for column in range(PROJECTED_COLUMNS):
-            projected[row, column] = totals[column]
-    return projected

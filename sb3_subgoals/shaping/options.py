@@ -8,6 +8,7 @@ from typing import Any
 
 from sb3_subgoals.checks import check_choice, check_count, check_flag, check_size
 from sb3_subgoals.encoders.choice import EncoderOption
+from sb3_subgoals.encoders.ignoring import IgnoreOption, plain_ignore
 from sb3_subgoals.graph.memory import MAX_STATES
 
 # What each scheme gives the options that are left at None.
@@ -23,6 +24,7 @@ class Options:
     """Bonuses are in units of the task's typical reward, and 0 switches one off.
 
     :param encoder: A name from ``ENCODERS``, or a function from an observation to something hashable.
+    :param ignore: What to leave out of a state: Dict keys, columns, or a dict of columns by key.
     :param success: What counts as a successful episode: a return of at least this number, or a function that takes the
         last step's ``info``. By default, ``info["is_success"]`` where the env gives it.
     :param scheme: ``"paper"`` takes the paper literally: its score, and bonuses that are not scaled, capped or faded.
@@ -36,6 +38,7 @@ class Options:
     """
 
     encoder: EncoderOption = "auto"
+    ignore: IgnoreOption = None
     success: float | Callable[[dict[str, Any]], bool] | None = None
     scheme: str = "default"
     visit_bonus: float | None = None
@@ -57,6 +60,7 @@ class Options:
             setattr(self, name, check_size(name, getattr(self, name)))
         self.rebuild_freq = check_count("rebuild_freq", self.rebuild_freq)
         self.k = None if self.k is None else check_count("k", self.k, low=0)
+        self.ignore = plain_ignore(self.ignore)
         check_flag("evaluation", self.evaluation)
         if isinstance(self.success, Real) and not isinstance(self.success, bool) and math.isfinite(self.success):
             self.success = float(self.success)

@@ -68,7 +68,7 @@ class Shaper:
         stacked: bool = False,
     ) -> None:
         self.options = options
-        self.encoder = make_encoder(observation_space, options.encoder, stacked=stacked)
+        self.encoder = make_encoder(observation_space, options.encoder, stacked=stacked, ignore=options.ignore)
         self.discovery = Discovery(options)
         self.rewards = TaskRewards()
         self.progress = Progress()
@@ -80,7 +80,7 @@ class Shaper:
         self.price, self._price_is_stale = 1.0, True
         self.rebuilds = 0
         self.steps_since_rebuild = 0
-        self._code_actions = ActionCoder(action_space)
+        self.code_actions = ActionCoder(action_space)
         self._no_efforts = None if isinstance(action_space, spaces.Box) else [0.0] * n_envs
 
     @property
@@ -93,10 +93,12 @@ class Shaper:
         """What holds ``help`` down most."""
         return min(self._help_limits().items(), key=lambda limit: limit[1])[0]
 
-    def encode(self, observations: Any, infos: Infos) -> list[int]:
-        """Keys for the batch that the envs just returned."""
+    def encode(
+        self, observations: Any, infos: Infos, actions: list[int] | None = None, firsts: Any = True, rewards: Any = 0.0
+    ) -> list[int]:
+        """Keys for the batch that the envs just returned: by default from a reset, or else as for ``Encoder.adapt``."""
         keys = self.encoder.encode(observations, infos).tolist()
-        if self.encoder.adapt(observations):
+        if self.encoder.adapt(observations, actions, firsts, rewards):
             self.discovery = Discovery(self.options)
             self.lose_track()
             keys = self.encoder.encode(observations, infos).tolist()
@@ -134,6 +136,7 @@ class Shaper:
     def step(
         self,
         actions: Any,
+        codes: list[int],
         arrivals: Sequence[int | None],
         rewards: Sequence[float],
         terminated: Sequence[bool],
@@ -141,6 +144,7 @@ class Shaper:
     ) -> list[float]:
         """Record one step of every env, write each part of its reward to ``infos``, and return the shaped rewards.
 
+        :param codes: Those of the ``actions``.
         :param arrivals: The key reached, before any reset; None if it is unknown.
         """
         if any(rewards):
@@ -159,7 +163,7 @@ class Shaper:
             self.price, self._price_is_stale = self.rewards.unit * self.help * progress.exploration, False
 
         price, log, changes = self.price, self.discovery.log, self.discovery.changes
-        rows = zip(self.episodes, self._code_actions(actions), arrivals, rewards, infos, strict=True)
+        rows = zip(self.episodes, codes, arrivals, rewards, infos, strict=True)
         for row, (episode, action, key, reward, info) in enumerate(rows):
             visit = exploration = subgoal = 0.0
             if key is not None:

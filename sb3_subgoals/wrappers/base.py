@@ -11,6 +11,7 @@ from sb3_subgoals.checks import check_choice, check_flag, check_size
 from sb3_subgoals.encoders import Encoder
 from sb3_subgoals.encoders.batches import describe
 from sb3_subgoals.encoders.choice import ENCODERS
+from sb3_subgoals.encoders.ignoring import plain_ignore
 from sb3_subgoals.graph.memory import NeighbourMemory
 from sb3_subgoals.layers import is_named
 from sb3_subgoals.saving import Attachment, FilePath, SavedGroups, SaveFileError, blame_file, read_file, write_file
@@ -23,7 +24,7 @@ from sb3_subgoals.wrappers import stack
 from sb3_subgoals.wrappers.migration import upgrade_format_1
 from sb3_subgoals.wrappers.report import describe_run
 
-FILE_KIND, FORMAT_VERSION = "subgoal wrapper", 2
+FILE_KIND, FORMAT_VERSION = "subgoal wrapper", 3
 FUNCTION_OPTIONS = "encoder", "success"
 # How a wrapper is being used is checked at steps that are powers of 2, and then this often.
 CHECK_FREQ = 4096
@@ -135,6 +136,9 @@ class ShaperAccess:
             raise SaveFileError(f"{path} was saved with a function as its encoder. Pass it to load as encoder=.")
         if saved["encoder"] is not None and options.get("encoder", saved["encoder"]) != saved["encoder"]:
             raise SaveFileError(f"{path} holds keys from the {saved['encoder']!r} encoder, which cannot be replaced.")
+
+        if plain_ignore(options.get("ignore", saved.get("ignore"))) != saved.get("ignore"):
+            raise SaveFileError(f"{path} holds keys made with ignore={saved.get('ignore')}, which cannot be replaced.")
 
         wrapper = cls(env, **saved | options)  # type: ignore[call-arg]
         shaper = wrapper.shaper

@@ -2,7 +2,6 @@
 
 from sb3_subgoals.shaping.shaper import Shaper
 
-ENCODINGS = {"info": 'info["state_key"]', "exact": "their exact observations"}
 SOURCES = {
     "values": "actions that are better in expected return, by the graph of all steps",
     "rewards": "each episode's shortest route to its rewards",
@@ -18,20 +17,18 @@ LIMITS = {
 
 
 def describe_run(shaper: Shaper) -> str:
-    lines = [_states(shaper), _rewards(shaper), *_help(shaper)]
+    lines = [*_states(shaper), _rewards(shaper), *_help(shaper)]
     lines += [f"Problem: {message}" for message in shaper.diagnostics.problems.values()]
     return "\n".join(lines)
 
 
-def _states(shaper: Shaper) -> str:
-    encoder, progress = shaper.options.encoder, shaper.progress
-    basis = (
-        "the function given as encoder" if callable(encoder) else ENCODINGS.get(encoder) or shaper.encoder.describe()
-    )
-    return (
-        f"States: {len(shaper.discovery.memory):,} in {progress.steps:,} steps, told apart by {basis}. "
-        f"{progress.new_state_share:.1%} of recent steps found a new one. Subgoals: {len(shaper.discovery.subgoals)}."
-    )
+def _states(shaper: Shaper) -> list[str]:
+    progress = shaper.progress
+    return [
+        f"States: {len(shaper.discovery.memory):,} in {progress.steps:,} steps. {progress.new_state_share:.1%} of "
+        f"recent steps found a new one. Subgoals: {len(shaper.discovery.subgoals)}. What makes a state:",
+        *(f"  {line}" for line in shaper.encoder.describe()),
+    ]
 
 
 def _rewards(shaper: Shaper) -> str:

@@ -57,7 +57,8 @@ class SubgoalReward(ShaperAccess, gym.Wrapper, gym.utils.RecordConstructorArgs):
         self.shaper.lose_track()
         observation, info = self.env.reset(seed=seed, options=options)
         if not self.shaper.options.evaluation:
-            self.shaper.begin(0, self.encoder.key(observation, info), same_game=self._same_game)
+            (key,) = self.shaper.encode(batch_of(self.observation_space, observation), [info])
+            self.shaper.begin(0, key, same_game=self._same_game)
         self._same_game = False
         return observation, info
 
@@ -70,8 +71,9 @@ class SubgoalReward(ShaperAccess, gym.Wrapper, gym.utils.RecordConstructorArgs):
             return observation, task_reward, terminated, truncated, info
 
         try:
-            keys = self.shaper.encode(batch_of(self.observation_space, observation), [info])
-            (reward,) = self.shaper.step([action], keys, [task_reward], [terminated], [info])
+            codes = self.shaper.code_actions([action])
+            keys = self.shaper.encode(batch_of(self.observation_space, observation), [info], codes, False, task_reward)
+            (reward,) = self.shaper.step([action], codes, keys, [task_reward], [terminated], [info])
         except BaseException:
             self.shaper.lose_track()
             raise

@@ -58,7 +58,7 @@ class VecSubgoalReward(ShaperAccess, VecEnvWrapper):
         self.shaper.lose_track()
         observations = self.venv.reset()
         if not self.shaper.options.evaluation:
-            for row, key in enumerate(self.encoder.encode(observations, self._innermost.reset_infos).tolist()):
+            for row, key in enumerate(self.shaper.encode(observations, self._innermost.reset_infos)):
                 self.shaper.begin(row, key)
         return observations
 
@@ -85,18 +85,20 @@ class VecSubgoalReward(ShaperAccess, VecEnvWrapper):
         return observations, np.array(rewards, np.float32), dones, infos
 
     def _shape(self, observations: Any, rewards: list[float], dones: list[bool], infos: Any) -> list[float]:
-        shaper = self.shaper
+        shaper, actions = self.shaper, self._sent_actions
+        codes = shaper.code_actions(actions)
         if self._lives is None and not any(dones):
-            return shaper.step(self._sent_actions, shaper.encode(observations, infos), rewards, dones, infos)
+            keys = shaper.encode(observations, infos, codes, False, rewards)
+            return shaper.step(actions, codes, keys, rewards, dones, infos)
 
         # A finished env's row holds the first observation of its next episode.
-        reset_infos = self._innermost.reset_infos
-        keys = shaper.encode(observations, [reset_infos[row] if done else infos[row] for row, done in enumerate(dones)])
+        current = [self._innermost.reset_infos[row] if done else infos[row] for row, done in enumerate(dones)]
+        keys = shaper.encode(observations, current, codes, dones, rewards)
         arrivals = [
             self._terminal_key(info, key) if done else key for key, done, info in zip(keys, dones, infos, strict=True)
         ]
         terminated = [done and not info.get("TimeLimit.truncated") for done, info in zip(dones, infos, strict=True)]
-        shaped = shaper.step(self._sent_actions, arrivals, rewards, terminated, infos)
+        shaped = shaper.step(actions, codes, arrivals, rewards, terminated, infos)
         for row, done in enumerate(dones):
             same_game = self._lives is not None and self._lives.game_goes_on(row, terminated[row], infos[row])
             if done:

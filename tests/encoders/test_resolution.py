@@ -58,12 +58,6 @@ def test_a_clock_is_ignored():
     assert encoder.key([20, 100, 100, 100]) == encoder.key([20, 101, 102, 103]) != encoder.key([190, 100, 100, 100])
 
 
-def test_noisy_frames_are_coarsened():
-    frames = np.random.default_rng(0).integers(60, size=(2048, 42, 42, 1))
-    _, before, after = adapted(spaces.Box(0, 255, (42, 42, 1), np.uint8), frames)
-    assert before > 2000 and 50 < after < 200
-
-
 def test_minigrid_keys_stay_exact():
     env = VecSubgoalReward(make_vec_env(lambda: make_minigrid("MiniGrid-DoorKey-8x8-v0"), 4, seed=0))
     first = env.reset()

@@ -28,6 +28,7 @@ def saved(tmp_path):
         (roaming, {"scheme": "paper", "max_states": 100}, 700),
         (lambda: make_vec_env("MountainCar-v0", 4), {}, 300),  # before the encoder corrects itself
         (lambda: make_vec_env("Pendulum-v1", 4), {"encoder": "projection"}, 700),
+        (lambda: make_vec_env("CartPole-v1", 4), {"ignore": [0]}, 700),
     ],
 )
 def test_a_resumed_run_has_the_same_memory_subgoals_and_bonuses(tmp_path, make, options, steps):
@@ -76,6 +77,18 @@ def test_a_file_of_format_1_keeps_its_evidence_and_trains_on(tmp_path):
     assert (env.shaper.rewards.gains, env.shaper.progress.goals) == (totals["gains"], totals["successes"])
     model.learn(12_000, callback)
     assert evaluate_policy(model, make_vec_env("FrozenLake-v1", 20, seed=0), 200)[0] > 0.5
+
+
+def test_a_file_of_format_2_opens_whole_and_trains_on():
+    """It holds 2,560 steps of guided PPO on Acrobot, with a grid that had corrected itself."""
+    path = Path(__file__).parents[1] / "data/wrapper-v2.npz"
+    env, callback = VecSubgoalReward.load(path, make_vec_env("Acrobot-v1", 4)), SubgoalCallback()
+    model = PPO("MlpPolicy", env, n_steps=64, seed=0).learn(0, callback)
+    assert (len(env.memory), len(env.memory.edges), callback.guide.updates) == (72, 192, 40)
+    with np.load(path) as old:
+        assert np.array_equal(callback.guide.to_groups()["graph"]["outcomes"], old["graph/outcomes"])
+    model.learn(2560, callback)
+    assert env.encoder.key([1, 0, 1, 0, 0.1, -0.2]) == 8983867652103429159 and len(env.memory) > 72
 
 
 def test_damage_is_an_error_or_harmless(saved):
