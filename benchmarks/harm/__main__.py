@@ -17,8 +17,8 @@ from benchmarks.harm.run import run_case, run_mdp
 from benchmarks.jobs import add_arguments, run_all
 from benchmarks.timing import print_table
 
-# The defaults were tuned on the MDPs below 2000, and on seeds below 100.
-FIRST_MDP, FIRST_SEED = 2000, 101
+# The defaults were tuned on the MDPs below 3000, and on seeds below 100.
+FIRST_MDP, FIRST_SEED = 3000, 101
 LEARNERS, ARMS = ("ppo", "dqn"), (0, 1)
 # A task that comes out this much worse is run again on more seeds, to tell harm from luck.
 WORSE, RERUNS = 0.1, 5

@@ -12,6 +12,7 @@ from itertools import product
 
 from benchmarks.jobs import add_arguments, run_all
 from benchmarks.learning.arms import ABLATIONS, ARMS
+from benchmarks.learning.nuisances import NUISANCES
 from benchmarks.learning.report import draw_curves, table
 from benchmarks.learning.run import run
 from benchmarks.learning.tasks import TASKS
@@ -25,6 +26,10 @@ SUITES = {
     "minigrid": (MAIN, ["plain", "first-visit", "paper", "ours"], 5),
     "lava": (["lavacrossing"], ["first-visit", "ours"], 5),
     "defaults": (DEFAULTS, ["plain", "ours"], 5),
+    "nuisances": ([f"{task}-{name}" for task in MAIN[:2] for name in NUISANCES], ["ours"], 5),
+    "pixels": (["doorkey6-pixels", "doorkey6-noisy-pixels"], ["first-visit", "ours"], 3),
+    "camera": (["mywayhome", "freeway"], ["plain", "ours"], 3),
+    "recipe": ([name for name, task in TASKS.items() if task.learner == "recipe"], ["ours"], 3),
     "hard": (["doorkey16", "keycorridor3", "multiroom6"], ["ours"], 3),
     "beyond": (BEYOND, ["plain", "first-visit", "ours"], 5),
     "harm": (["cartpole", "pendulum", "frozenlake", "slippery-cliff"], ["plain", "ours"], 10),

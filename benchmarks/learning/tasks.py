@@ -4,10 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import gymnasium as gym
-from minigrid.wrappers import ImgObsWrapper, RGBImgPartialObsWrapper
 from stable_baselines3 import DQN, PPO
 
 from benchmarks.learning.nuisances import NUISANCES, SensorNoise
+from benchmarks.learning.pixels import SmallCnn, atari_screen, doom_screen, rendered
 from sb3_subgoals.envs.minigrid import make_minigrid
 
 N_ENVS = 8
@@ -30,22 +30,29 @@ class Task:
         return env if self.reward_scale == 1 else gym.wrappers.TransformReward(env, lambda r: r * self.reward_scale)
 
 
-def rendered(env):
-    """The agent's view as a 42x42 picture."""
-    return ImgObsWrapper(RGBImgPartialObsWrapper(env.env, tile_size=6))
-
-
 TASKS = {
     "doorkey6-pixels": Task("MiniGrid-DoorKey-6x6-v0", 200_000, "cnn-ppo", wrap=rendered),
     "doorkey6-noisy-pixels": Task(
         "MiniGrid-DoorKey-6x6-v0", 200_000, "cnn-ppo", wrap=lambda env: SensorNoise(rendered(env), 10)
     ),
+    "mywayhome": Task(
+        "vizdoom.gymnasium_wrapper:VizdoomMyWayHome-v1",
+        500_000,
+        "small-cnn-ppo",
+        wrap=doom_screen,
+        arguments={"frame_skip": 4},
+    ),
+    "freeway": Task("ale_py:ALE/Freeway-v5", 100_000, "small-cnn-ppo", success=None, wrap=atari_screen),
     "doorkey8": Task("MiniGrid-DoorKey-8x8-v0", 400_000),
     "keycorridor2": Task("MiniGrid-KeyCorridorS3R2-v0", 400_000),
     "multiroom4": Task("MiniGrid-MultiRoom-N4-S5-v1", 400_000),
     "doorkey16": Task("MiniGrid-DoorKey-16x16-v0", 500_000),
     "keycorridor3": Task("MiniGrid-KeyCorridorS3R3-v0", 500_000),
     "multiroom6": Task("MiniGrid-MultiRoom-N6-v0", 500_000),
+    "keycorridor4": Task("MiniGrid-KeyCorridorS4R3-v0", 1_000_000),
+    "keycorridor6": Task("MiniGrid-KeyCorridorS6R3-v0", 2_000_000),
+    "obstructed2": Task("MiniGrid-ObstructedMaze-2Dlh-v0", 1_000_000),
+    "obstructed2b": Task("MiniGrid-ObstructedMaze-2Dlhb-v1", 2_000_000),
     "lavacrossing": Task("MiniGrid-LavaCrossingS9N1-v0", 400_000),
     "fourrooms": Task("sb3_subgoals/FourRooms-v0", 120_000),
     "mountaincar": Task("MountainCar-v0", 120_000, success="end"),
@@ -81,8 +88,12 @@ def make_learner(name, env, seed, exploration_fraction=0.1):
     if name.startswith("default"):
         return (PPO if name == "default-ppo" else DQN)(policy, env, seed=seed)
     if name.endswith("ppo"):
-        policy, rate = ("CnnPolicy", 2.5e-4) if name == "cnn-ppo" else (policy, 1e-3)
-        return PPO(policy, env, n_steps=128, batch_size=256, n_epochs=4, learning_rate=rate, ent_coef=0.01, seed=seed)
+        policy, rate = ("CnnPolicy", 2.5e-4) if "cnn" in name else (policy, 1e-3)
+        network = {"features_extractor_class": SmallCnn} if name == "small-cnn-ppo" else None
+        return PPO(
+            policy, env, n_steps=128, batch_size=256, n_epochs=4, learning_rate=rate, ent_coef=0.01,
+            policy_kwargs=network, seed=seed,
+        )  # fmt: skip
     return DQN(
         policy, env, learning_rate=1e-3, buffer_size=100_000, learning_starts=1000, batch_size=128, train_freq=1,
         n_steps=3, target_update_interval=1000, exploration_fraction=exploration_fraction, seed=seed,

@@ -15,7 +15,7 @@ from sb3_subgoals.encoders.sample import Steps
 # Continuous columns are read so finely that they have the middle one, unless their first grid is between the others.
 TOO_COARSE, TARGET_NOVELTY, TOO_FINE = 0.02, 0.04, 0.5
 # A symbol that seems idle may matter later. So all are kept if they recur this well, or multiply the states by no more.
-RECURRING, WORTH_DROPPING = 0.1, 1.33
+RECURRING, WORTH_DROPPING = 0.2, 1.33
 # Above this, there is next to no graph.
 NO_RECURRENCE = 0.85
 # A column with more distinct values than this is a quantity, unless it moves in steps of 1.

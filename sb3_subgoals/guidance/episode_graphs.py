@@ -23,6 +23,7 @@ EXPLORING_DISCOUNT = 0.99
 # A transition that one episode takes more often than this is no accident of its search.
 CIRCLING = 12
 _ODD = np.int64(0x2545F4914F6CDD1D)
+Places = tuple[np.ndarray, np.ndarray]
 
 
 class Routes(NamedTuple):
@@ -31,46 +32,43 @@ class Routes(NamedTuple):
     values: np.ndarray  # for each episode, the value of that route
 
 
+class Graph(NamedTuple):
+    memory: NeighbourMemory
+    edges: np.ndarray  # that of each step
+
+
+def number_episodes(starts: np.ndarray, steps: int) -> np.ndarray:
+    """The episode of each step, for episodes that lie end to end."""
+    return np.repeat(np.arange(len(starts)), np.diff(starts, append=steps))
+
+
 class EpisodeGraphs:
     """The graphs of several episodes, side by side in one memory.
 
     :param steps: Their ``STEP`` records, end to end.
     :param starts: Where each episode begins in ``steps``.
+    :param places: Each step's source and target, with look-alike places told apart.
     """
 
-    def __init__(self, steps: np.ndarray, starts: np.ndarray, task: TaskGraph, objective: Objective) -> None:
-        self.steps, self._starts, self._task, self._objective = steps, starts, task, objective
-        excess = objective.excess(steps["reward"], steps["terminated"])
-        self.paid = (excess > 0) & ((steps["reward"] >= 0) | steps["terminated"])
-        # Each episode has its own copy of the states, and another after each reward, which may not be had twice.
-        first = np.zeros(len(steps), bool)
-        first[starts] = True
-        self.episode = np.cumsum(first) - 1
-        copies = np.cumsum(self.paid) + self.episode
-        sources, targets = steps["source"] + (copies - self.paid) * _ODD, steps["target"] + copies * _ODD
-        self._memory = NeighbourMemory(max_states=2 * len(steps))
-        self._memory.add(sources, steps["action"], targets)
-        self._edges = self._memory.edge_index(sources, steps["action"], targets)
+    def __init__(
+        self, steps: np.ndarray, starts: np.ndarray, places: Places, task: TaskGraph, objective: Objective
+    ) -> None:
+        self.steps, self._starts, self._places, self._objective = steps, starts, places, objective
+        self.episode = number_episodes(starts, len(steps))
+        self.paid = objective.pays(steps["reward"], steps["terminated"])
         # One episode's luck says little, so rewards and endings are those of all tries in all episodes.
         rewards, self._ends = task.mean_outcomes(steps)
         self._excess = objective.excess(rewards, self._ends)
 
-    def surprises(self) -> tuple[float, float, int]:
-        """Of the steps whose action was also tried in that state both in their episode and in others: how many
-        other tries of each kind led elsewhere, in expectation, and the number of such steps."""
-        own = self._observe(self._excess, self._ends, 0).outcomes
-        known = self.steps["edge"] >= 0
-        edges, task_edges, task = self._edges[known], self.steps["edge"][known], self._task.expected.outcomes
-        count, tries = own["count"][edges], own["tries"][own["choice"][edges]]
-        other_count, other_tries = task["count"][task_edges] - count, task["tries"][task["choice"][task_edges]] - tries
-        both = (tries > 1) & (other_tries > 0)
-        within, between = (count - 1)[both] / (tries - 1)[both], other_count[both] / other_tries[both]
-        return float((1 - within).sum()), float((1 - between).sum()), int(both.sum())
+    @cached_property
+    def _graph(self) -> Graph:
+        """A reward may not be had twice, so the states after one are other states."""
+        return self._in_stages(self.paid)
 
     def circling(self) -> np.ndarray:
         """Which steps were taken over and over in an episode that got nothing."""
         fruitless = ~np.logical_or.reduceat(self.paid, self._starts)[self.episode]
-        return fruitless & (self._memory.edges["count"][self._edges] > CIRCLING)
+        return fruitless & (self._graph.memory.edges["count"][self._graph.edges] > CIRCLING)
 
     @cached_property
     def returns(self) -> np.ndarray:
@@ -81,7 +79,7 @@ class EpisodeGraphs:
 
     def routes_to_rewards(self) -> Routes:
         rewards = np.where(self.paid, self._excess, np.minimum(self._excess, 0))
-        return self._routes(rewards, self._ends, self._objective.discount)
+        return self._routes(self._graph, self._starts, rewards, self._ends, self._objective.discount)
 
     def routes_to_frontier(self, depths: np.ndarray) -> Routes:
         """To each episode's deepest state, for the prize, less the losses on the way. Values are in prizes.
@@ -91,27 +89,45 @@ class EpisodeGraphs:
         depths = np.where(self.steps["terminated"], 0, depths)  # there is no going on from an ending
         deepest = np.flatnonzero((depths == np.maximum.reduceat(depths, self._starts)[self.episode]) & (depths > 1))
         deepest = deepest[np.unique(self.episode[deepest], return_index=True)[1]]
-        targets = self._memory.edges["target"][self._edges]
+        targets = self._graph.memory.edges["target"][self._graph.edges]
         arrives = np.isin(targets, targets[deepest])
         losses = np.minimum(self._excess, 0) / self._objective.prize
-        return self._routes(losses + arrives * (1 - self._ends), np.where(arrives, 1, self._ends), EXPLORING_DISCOUNT)
+        rewards, ends = losses + arrives * (1 - self._ends), np.where(arrives, 1, self._ends)
+        return self._routes(self._graph, self._starts, rewards, ends, EXPLORING_DISCOUNT)
 
-    def _observe(self, rewards: np.ndarray, ends: np.ndarray, discount: float) -> ExpectedValues:
-        expected = ExpectedValues(self._memory, discount)
-        expected.observe(self._edges, rewards, ends)
-        return expected
+    def routes_to_events(self, events: np.ndarray) -> tuple[Routes, np.ndarray]:
+        """From each event or reward to the next, by the steps between them alone; and each step's number of stage."""
+        cuts = events | self.paid
+        begins = np.roll(cuts, 1)
+        begins[self._starts] = True
+        graph, ends = self._in_stages(cuts), np.maximum(cuts, self._ends)
+        # An event's own risk is weighed against the prize, as on the way to the frontier.
+        rewards = cuts * np.where(self.paid, 1, 1 - self._ends)
+        rewards += np.minimum(self._excess, 0) / max(self._objective.prize, self._excess.max(), 1e-12)
+        return self._routes(graph, np.flatnonzero(begins), rewards, ends, EXPLORING_DISCOUNT), np.cumsum(begins) - 1
 
-    def _routes(self, rewards: np.ndarray, ends: np.ndarray, discount: float) -> Routes:
-        expected, edges = self._observe(rewards, ends, discount), self._memory.edges[self._edges]
-        expected.sweep(np.zeros(len(self._memory)), SWEEPS * len(self._memory))
+    def _in_stages(self, cuts: np.ndarray) -> Graph:
+        """A graph in which each episode has its own copy of the places, and another after each step that ``cuts``."""
+        copies = np.cumsum(cuts) + self.episode
+        sources, targets = self._places[0] + (copies - cuts) * _ODD, self._places[1] + copies * _ODD
+        memory = NeighbourMemory(max_states=2 * len(cuts))
+        memory.add(sources, self.steps["action"], targets)
+        return Graph(memory, memory.edge_index(sources, self.steps["action"], targets))
+
+    def _routes(
+        self, graph: Graph, starts: np.ndarray, rewards: np.ndarray, ends: np.ndarray, discount: float
+    ) -> Routes:
+        memory, expected, edges = graph.memory, ExpectedValues(graph.memory, discount), graph.memory.edges[graph.edges]
+        expected.observe(graph.edges, rewards, ends)
+        expected.sweep(np.zeros(len(memory)), SWEEPS * len(memory))
         sources, targets, values = edges["source"], edges["target"], expected.values
         # Of the tries of a state's best action, the one that turned out best stands for it.
         steps = np.flatnonzero((edges["action"] == expected.best[sources]) & (values[sources] > 0))
         steps = steps[np.argsort((rewards + (1 - ends) * values[targets])[steps], kind="stable")]
-        best = np.full(len(self._memory), -1)
+        best = np.full(len(memory), -1)
         best[sources[steps]] = steps
-        on_route = _follow(best, np.where(ends < 1, targets, -1), sources[self._starts].copy())
-        return Routes(best[sources] == np.arange(len(edges)), on_route, values[sources[self._starts]].astype(float))
+        on_route = _follow(best, np.where(ends < 1, targets, -1), sources[starts].copy())
+        return Routes(best[sources] == np.arange(len(edges)), on_route, values[sources[starts]].astype(float))
 
 
 @kernel

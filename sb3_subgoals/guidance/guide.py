@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+import torch
+from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
 
 from sb3_subgoals.guidance.demonstrations import Columns, Source
@@ -41,8 +43,8 @@ class Guide:
 
     def __init__(self, model: BaseAlgorithm, shaper: Shaper, max_bytes: int) -> None:
         self.model, self._shaper, self.max_bytes = model, shaper, max_bytes
-        self.experience = Experience(model, max_bytes // 2)
-        self.teacher = Teacher(self.experience, shaper, vars(model)["gamma"], max_bytes // 2)
+        self.experience = Experience(model, max_bytes * 3 // 8)
+        self.teacher = Teacher(self.experience, shaper, vars(model)["gamma"], max_bytes * 5 // 8)
         self.updates = 0
         self._imitator, self._rng = Imitator(model), np.random.default_rng(model.seed)
         rows = Q_BATCH_ROWS if self._imitator.is_greedy else BATCH_ROWS
@@ -59,8 +61,8 @@ class Guide:
     @property
     def nbytes(self) -> int:
         """Bytes held by stored observations and actions."""
-        stores = self.experience, self.teacher.routes.to_rewards, self.teacher.routes.to_frontier
-        return sum(column.nbytes for store in stores for column in store.columns.values())
+        stores = self.experience.columns, *(buffer.columns for buffer in self.teacher.routes.buffers.values())
+        return sum(column.nbytes for store in stores for column in store.values())
 
     def start(self) -> None:
         self.experience.attach((self._shaper.calls, self._shaper.resets))
@@ -125,7 +127,10 @@ class Guide:
         self._rng.bit_generator.state = json.loads(groups["guide"]["rng"].item())
         self.updates = int(groups["guide"]["updates"])
         routes, columns = self.teacher.routes, self.experience.columns
-        for buffer, arrays in (routes.to_rewards, groups["rewarded"]), (routes.to_frontier, groups["exploring"]):
+        if "events" in groups:
+            routes.events.restore(groups["events"])
+        for group, buffer in routes.buffers.items():
+            arrays = groups.get(group, {})
             fits = all(name in arrays and arrays[name].shape[1:] == columns[name].shape[1:] for name in columns)
             if fits and len(arrays["weight"]):
                 buffer.restore(arrays)
@@ -162,6 +167,11 @@ class Guide:
             end_value = current_objective(self._shaper, self.teacher.gamma).end_value
             manners = [(s.smoothing, s.focus, q_temperature(rewards.scale, end_value, s.exact)) for s in sources]
             manner = Manner.of_rows(manners, [n * unit for n in runs], self.model.device)
+            if isinstance(space := self.model.action_space, spaces.Discrete) and self.teacher.episode_share:
+                shares = self.teacher.routes.events.harmlessness(int(space.n))
+                manner = manner._replace(
+                    shares=torch.as_tensor(shares / shares.sum(), device=self.model.device).float()
+                )
             rates = np.linspace(1, last_rate, n_updates, endpoint=False)
             trained = self._imitator.train((self._batch(draws, update) for update in range(n_updates)), manner, rates)
             self.updates += n_updates * trained
@@ -186,7 +196,9 @@ class Guide:
         teaching = {
             name: source.strength * self._allowance for name, source in self._sources.items() if self._allowance
         }
-        diagnostics.guidance = GuidanceStatus(self.updates, teaching, teacher.graph.reliability, teacher.episode_share)
+        diagnostics.guidance = GuidanceStatus(
+            self.updates, teaching, teacher.graph.reliability, teacher.episode_share, teacher.routes.events.describe
+        )
         if sum(teacher.trust) > 0.1 or not self._shaper.help:
             self._trusted_at = count
         diagnostics.note(

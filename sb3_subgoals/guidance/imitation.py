@@ -21,12 +21,13 @@ class Manner(NamedTuple):
     """How each row of a batch is taught. All have shape (rows, 1).
 
     ``smoothing`` and ``focus`` are as in ``focal_cross_entropy``; continuous actions use neither. ``temperature`` is
-    the gap between Q-values that counts as one nat.
+    the gap between Q-values that counts as one nat. ``shares``, one for each Discrete action, replace even smoothing.
     """
 
     smoothing: torch.Tensor
     focus: torch.Tensor
     temperature: torch.Tensor
+    shares: torch.Tensor | None = None
 
     @classmethod
     def of_rows(cls, manners: list[tuple[float, float, float]], counts: list[int], device: torch.device) -> Self:
@@ -88,7 +89,9 @@ class Imitator:
             return ((means - targets) * ~beyond).square().mean()
         choices = actions.reshape(len(actions), -1).long().unbind(1)
         parts = zip(self._log_probabilities(observations, manner.temperature), choices, strict=True)
-        first, *others = (focal_cross_entropy(log_p, choice, manner.smoothing, manner.focus) for log_p, choice in parts)
+        first, *others = (
+            focal_cross_entropy(log_p, choice, manner.smoothing, manner.focus, manner.shares) for log_p, choice in parts
+        )
         return sum(others, first)
 
     def _mean_action(self, observations: Any) -> torch.Tensor:
@@ -123,15 +126,24 @@ def q_temperature(reward_scale: float, end_value: float, exact: float) -> float:
 
 
 def focal_cross_entropy(
-    log_p: torch.Tensor, choices: torch.Tensor, smoothing: torch.Tensor, focus: torch.Tensor
+    log_p: torch.Tensor,
+    choices: torch.Tensor,
+    smoothing: torch.Tensor,
+    focus: torch.Tensor,
+    shares: torch.Tensor | None = None,
 ) -> torch.Tensor:
     """Cross-entropy with a ``smoothing`` share of each target spread evenly, and rows weighted by p(choice) ** -focus.
 
-    ``smoothing`` and ``focus`` have shape (rows, 1).
+    ``smoothing`` and ``focus`` have shape (rows, 1). ``shares``, which add up to 1, spread it unevenly.
     """
     with torch.no_grad():
         chosen = choices[:, None]
         weights = torch.softmax(-focus * log_p.gather(1, chosen).clamp_min(math.log(0.02)), dim=0)
         spread = weights * smoothing
-        targets = (spread / log_p.shape[1]).expand_as(log_p).scatter_add(1, chosen, weights - spread).neg_()
+        targets = (
+            (spread * (1 / log_p.shape[1] if shares is None else shares))
+            .expand_as(log_p)
+            .scatter_add(1, chosen, weights - spread)
+            .neg_()
+        )
     return (targets * log_p).sum()

@@ -31,6 +31,10 @@ class Objective(NamedTuple):
         """What steps pay beyond the running cost, given whether they end the episode, or the chance that they do."""
         return rewards + self.step_cost + ends * self.end_value
 
+    def pays(self, rewards: np.ndarray, ends: np.ndarray) -> np.ndarray:
+        """Whether steps gain something: a reward, or an ending that saves more than it costs."""
+        return (self.excess(rewards, ends) > 0) & ((rewards >= 0) | ends)
+
 
 def current_objective(shaper: Shaper, gamma: float) -> Objective:
     rewards, progress = shaper.rewards, shaper.progress

@@ -7,13 +7,16 @@ import numpy as np
 from sb3_subgoals.guidance.demonstrations import DemonstrationBuffer, Source
 from sb3_subgoals.guidance.depths import Depths
 from sb3_subgoals.guidance.episode_graphs import EpisodeGraphs, Routes
+from sb3_subgoals.guidance.events import NO_EVENT, SubgoalEvents
 from sb3_subgoals.guidance.evidence import FadingRatio
 from sb3_subgoals.guidance.experience import Episodes, Experience
 from sb3_subgoals.guidance.objective import Objective
 from sb3_subgoals.shaping.progress import ramp
 
 MAX_ROWS = 32_768
-REWARD_ROUTES, FRONTIER_ROUTES = 100, 40
+REWARD_ROUTES, FRONTIER_ROUTES, EVENT_ROUTES = 100, 40, 600
+# The share of the teaching that routes to events get until routes to rewards gather, and a reward's worth among them.
+EVENT_SHARE, REWARD_AS_EVENT = 0.7, 4.0
 # All routes to the frontier together weigh as much as this many that each gain the prize.
 FRONTIER_WEIGHT = 3
 # An action that no route has needed yet may be the one that the task turns on. So labels are smoothed, and those that
@@ -23,21 +26,29 @@ FOCUS = 0.5
 # The weights of a step off the route from the start, of one that leads no deeper, and of one onto a subgoal.
 OFF_ROUTE, NO_DEEPER, SUBGOAL = 0.25, 0.3, 3.0
 # The weight of a route that its episode followed anyway, beside one that its episode strayed far from.
-FOLLOWED = 0.03
+FOLLOWED = 0.2
 # The weight of a route to the frontier from an episode that ended on a reward, and so had no need of one.
 UNNEEDED = 0.1
 
 
 class RouteDemonstrations:
-    """The latest episodes' routes to their rewards, and to their deepest states."""
+    """The latest episodes' routes to their rewards, to their deepest states, and from one subgoal event to the next."""
 
     def __init__(self, experience: Experience, max_bytes: int) -> None:
         self._experience = experience
-        rows = min(max_bytes * 2 // 3 // experience.row_bytes, MAX_ROWS)
+        rows = min(max_bytes * 8 // 15 // experience.row_bytes, MAX_ROWS)
+        event_rows = min(max_bytes // 5 // experience.row_bytes, MAX_ROWS // 2)
         self.to_rewards = DemonstrationBuffer(rows, REWARD_ROUTES)
         self.to_frontier = DemonstrationBuffer(max(rows // 2, 1), FRONTIER_ROUTES)
+        self.to_events = DemonstrationBuffer(max(event_rows, 1), EVENT_ROUTES)
+        self.events = SubgoalEvents(experience)
         self.returns: deque[float] = deque(maxlen=100)  # the policy's own
         self.circling = FadingRatio(span=4096)  # the share of steps that go round in circles
+
+    @property
+    def buffers(self) -> dict[str, DemonstrationBuffer]:
+        """By their names in a save file."""
+        return {"rewarded": self.to_rewards, "exploring": self.to_frontier, "eventful": self.to_events}
 
     @property
     def _doubt(self) -> float:
@@ -65,6 +76,16 @@ class RouteDemonstrations:
             self._keep(
                 self.to_frontier, episodes.slots, graphs.episode, routes._replace(values=values), weights * onward
             )
+        if self._doubt and (explore or self.to_events.count):
+            self._add_events(episodes, graphs)
+
+    def _add_events(self, episodes: Episodes, graphs: EpisodeGraphs) -> None:
+        kinds = self.events.find(episodes.slots, graphs.episode, graphs.paid)
+        if len(self.events.kinds.actions):
+            routes, stages = graphs.routes_to_events(kinds != NO_EVENT)
+            worth = np.bincount(stages, np.where(graphs.paid, REWARD_AS_EVENT, self.events.worth(kinds)))
+            routes = routes._replace(values=worth * (routes.values > 0))
+            self._keep(self.to_events, episodes.slots, stages, routes, np.ones(len(stages)))
 
     def sources(self, objective: Objective, strength: float) -> dict[str, Source]:
         """Each kind of route has a share of ``strength`` by what it stands to gain."""
@@ -78,9 +99,13 @@ class RouteDemonstrations:
             "rewards": (self.to_rewards, reward_weights, reward_gain, reward_smoothing),
             "frontier": (self.to_frontier, frontier_weights, frontier_gain, FRONTIER_SMOOTHING),
         }
+        event_weights, _ = self.to_events.weights(0)
+        share = EVENT_SHARE * self._doubt * event_weights.any()
+        total = (reward_gain + frontier_gain) / (1 - share)
+        kinds["events"] = self.to_events, event_weights, share * total, REWARD_SMOOTHING
         return {
             name: Source(
-                strength * gain / (reward_gain + frontier_gain), buffer.columns, np.arange(len(weights)),
+                strength * gain / total, buffer.columns, np.arange(len(weights)),
                 buffer.columns["action"], weights, smoothing, FOCUS * self._doubt, exact=0.0,
             )
             for name, (buffer, weights, gain, smoothing) in kinds.items()

@@ -111,6 +111,17 @@ class TaskGraph:
         rewards[known], ends[known] = self.expected.mean_outcomes(steps["edge"][known])
         return rewards, ends
 
+    def surprises(self, steps: np.ndarray, stages: np.ndarray) -> tuple[float, float, int]:
+        """Of the steps whose action was also tried in that state both in their own stage of an episode and elsewhere:
+        how many other tries of each kind led to another state, in expectation, and the number of such steps."""
+        edges, stages, outcomes = steps["edge"][steps["edge"] >= 0], stages[steps["edge"] >= 0], self.expected.outcomes
+        choices = outcomes["choice"][edges]
+        count, tries = (_repeats(stages * len(outcomes) + numbers) for numbers in (edges, choices))
+        other_count, other_tries = outcomes["count"][edges] - count, outcomes["tries"][choices] - tries
+        both = (tries > 1) & (other_tries > 0)
+        within, between = (count - 1)[both] / (tries - 1)[both], other_count[both] / other_tries[both]
+        return float((1 - within).sum()), float((1 - between).sum()), int(both.sum())
+
     def to_arrays(self) -> dict[str, np.ndarray]:
         outcomes = self.expected.outcomes[: len(self.memory.edges)]
         return self.memory.to_arrays() | {
@@ -182,6 +193,11 @@ class TaskGraph:
         # Each step counts by how far its claim stands out from chance, and no one step can outweigh three.
         weights = actions.evidence[edges["source"]] * claimed / (claimed**2 + actions.variance[choices] + 1e-300)
         self.realised.add((weights * realised).clip(-3, 3).sum(), (weights * claimed).sum())
+
+
+def _repeats(values: np.ndarray) -> np.ndarray:
+    _, kinds, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return counts[kinds]
 
 
 def novelty(tries: np.ndarray, exact: float) -> np.ndarray:

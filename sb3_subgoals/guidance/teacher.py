@@ -6,9 +6,10 @@ each has a say by how well it predicts the env.
 
 import numpy as np
 
+from sb3_subgoals.guidance.aliasing import Aliasing
 from sb3_subgoals.guidance.demonstrations import Columns, Source
 from sb3_subgoals.guidance.depths import Depths
-from sb3_subgoals.guidance.episode_graphs import EpisodeGraphs
+from sb3_subgoals.guidance.episode_graphs import EpisodeGraphs, number_episodes
 from sb3_subgoals.guidance.evidence import FadingRatio
 from sb3_subgoals.guidance.experience import Experience
 from sb3_subgoals.guidance.objective import current_objective
@@ -77,8 +78,10 @@ class Teacher:
         episodes = experience.read_episodes(ongoing=ongoing or demonstrated)
         if not len(episodes.starts):
             return
-        graphs = EpisodeGraphs(experience.steps[episodes.slots], episodes.starts, self.graph, objective)
-        within, between, repeats = graphs.surprises()
+        steps, starts = experience.steps[episodes.slots], episodes.starts
+        places = self._aliasing.places(steps, starts, number_episodes(starts, len(steps)))
+        graphs = EpisodeGraphs(steps, starts, places, self.graph, objective)
+        within, between, repeats = self.graph.surprises(steps, np.cumsum(graphs.paid) - graphs.paid + graphs.episode)
         self._surprise.add(within, repeats)
         self._chance.add(within, between)
         if not demonstrated:
@@ -107,18 +110,22 @@ class Teacher:
         return {
             "guide": {
                 "depths": self._depths.values,
+                "aliased": self._aliasing.flags,
+                "circling": np.array([self.routes.circling.numerator, self.routes.circling.denominator]),
                 "ratios": np.array(ratios),
                 "returns": np.array(self.routes.returns),
             },
             "graph": self.graph.to_arrays(),
-            "rewarded": self.routes.to_rewards.to_arrays(),
-            "exploring": self.routes.to_frontier.to_arrays(),
+            "events": self.routes.events.to_arrays(),
+            **{name: buffer.to_arrays() for name, buffer in self.routes.buffers.items()},
         }
 
     def restore(self, state: Arrays, graph: Arrays) -> None:
         """Take back the first two groups of ``to_groups``."""
         self.graph.restore(graph)
         self._depths.values = state["depths"].astype(np.int32).ravel()
+        self._aliasing.flags = state.get("aliased", self._aliasing.flags).astype(bool).ravel()
+        self.routes.circling.restore(state.get("circling", np.zeros(2)))
         self.routes.returns.extend(map(float, state["returns"]))
         for ratio, sums in zip((self._surprise, self._chance, self._coarseness), state["ratios"], strict=True):
             ratio.restore(sums)
@@ -126,7 +133,7 @@ class Teacher:
     def _start_graph(self) -> None:
         self._discovery = self._shaper.discovery
         self.graph = TaskGraph(self._shaper.options.max_states)
-        self._depths = Depths(self.graph.memory)
+        self._depths, self._aliasing = Depths(self.graph.memory), Aliasing(self.graph.memory)
         self._surprise = FadingRatio(span=4096)  # how often a step, taken again in its episode, leads elsewhere
         self._chance = FadingRatio(span=1024)  # the same, over how often it does in another episode
         self._coarseness = FadingRatio(span=256)  # how often two observations of one state differ

@@ -1,6 +1,7 @@
 """What the plugin tells its user: what it is teaching, and what stops it from helping."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from sb3_subgoals.shaping.progress import Progress
@@ -24,6 +25,7 @@ class GuidanceStatus:
     teaching: dict[str, float] = field(default_factory=dict)
     reliability: float = 0.0
     episode_share: float = 0.0
+    describe_events: Callable[[], list[str]] = list
 
 
 @dataclass

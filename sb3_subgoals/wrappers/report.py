@@ -5,6 +5,7 @@ from sb3_subgoals.shaping.shaper import Shaper
 SOURCES = {
     "values": "actions that are better in expected return, by the graph of all steps",
     "rewards": "each episode's shortest route to its rewards",
+    "events": "each episode's shortest route from one subgoal event to the next",
     "frontier": "each episode's shortest route to the state that is hardest to reach",
 }
 LIMITS = {
@@ -62,5 +63,6 @@ def _help(shaper: Shaper) -> list[str]:
     )
     if guidance.episode_share < 1:
         lines.append(f"  New steps bear out {guidance.reliability:.0%} of what the graph of all steps claims.")
+    lines += [f"  Subgoal event: {event}." for event in guidance.describe_events()]
     taught = [f"  Teaching at {strength:.0%}: {SOURCES[name]}." for name, strength in guidance.teaching.items()]
     return lines + (taught or ["  Teaching nothing now: help is not needed, or no action is known to be better."])

@@ -14,15 +14,15 @@ from sb3_subgoals.guidance.experience import STEP
 from sb3_subgoals.guidance.objective import Objective
 from sb3_subgoals.guidance.task_graph import TaskGraph
 
-PLAIN = Objective(discount=0.9, step_cost=0, prize=0)
+PLAIN = Objective(discount=0.9, step_cost=0, prize=0, retries_bets=False)
 END = 99
 
 
 def steps_of(*transitions):
-    """Each is (state, action, next state, reward). Reaching END terminates."""
+    """Each is (state, action, next state, reward). Reaching END, or beyond, terminates."""
     steps = np.zeros(len(transitions), STEP)
     steps["source"], steps["action"], steps["target"], steps["reward"] = zip(*transitions, strict=True)
-    steps["terminated"] = steps["target"] == END
+    steps["terminated"] = steps["target"] >= END
     return steps
 
 
@@ -46,9 +46,17 @@ def test_an_action_that_usually_pays_nothing_can_be_best():
     assert best == 0 and confidence > 0.95
 
 
+def test_a_bet_that_starts_badly_is_tried_again_but_not_kept():
+    # Its mean is 0.8 with a standard error of about 0.5, beside a sure 1.
+    transitions = [(0, 0, END, 10)] * 2 + [(0, 0, END, 0)] * 23 + [(0, 1, END + 1, 1)] * 200
+    assert [advice(transitions, PLAIN._replace(retries_bets=retry))[0, 0][0] for retry in (True, False)] == [0, 1]
+
+
 def test_confidence_grows_with_the_evidence():
     def confidence(tries):
-        return advice([(0, action, END, action / 4 + luck) for action in (0, 1) for luck in (-1, 1)] * tries)[0, 0][1]
+        return advice([(0, action, END + action, action / 4 + luck) for action in (0, 1) for luck in (-1, 1)] * tries)[
+            0, 0
+        ][1]
 
     # With 400 tries each, the gap is 0.25 / sqrt(2 / 400) = 3.5 standard errors.
     assert confidence(1) < 0.25 and confidence(200) == pytest.approx(0.9996, abs=2e-4)
@@ -81,7 +89,7 @@ def test_a_graph_is_reliable_only_if_its_claims_come_true(signal, low, high):
     for _ in range(12):
         states, actions = rng.integers(50, size=1000), rng.integers(3, size=1000)
         rewards = signal * (actions == states % 3) + rng.normal(size=1000)
-        graph.add(steps_of(*zip(states, actions, [END] * 1000, rewards, strict=True)))
+        graph.add(steps_of(*zip(states, actions, END + 3 * states + actions, rewards, strict=True)))
         graph.solve(PLAIN)
     assert low <= graph.reliability <= high
 
@@ -93,7 +101,7 @@ def graphs_of(*episodes, earlier=(), objective=PLAIN, max_states=1000):
     steps["edge"] = graph.add(steps)
     starts = np.cumsum([0, *map(len, episodes[:-1])])
     depths = Depths(graph.memory).update(steps, starts, np.ones(len(starts), bool))[1]
-    return EpisodeGraphs(steps, starts, graph, objective), depths
+    return EpisodeGraphs(steps, starts, (steps["source"], steps["target"]), graph, objective), depths
 
 
 def walk(*states, reward=0):
@@ -149,5 +157,7 @@ def test_exploration_takes_no_loss_greater_than_its_prize():
 
 def test_layouts_are_told_from_chance():
     there, back = [(0, 0, 1, 0), (1, 0, 0, 0)], [(0, 0, 2, 0), (2, 0, 0, 0)]
-    assert graphs_of(there * 2, back * 2)[0].surprises() == (0, 4, 4)
-    assert graphs_of(there + back, there + back)[0].surprises() == (4, 2, 4)
+    for order, expected in (there * 2 + back * 2, (0, 4, 4)), ((there + back) * 2, (4, 2, 4)):
+        graph, steps = TaskGraph(10), steps_of(*order)
+        steps["edge"] = graph.add(steps)
+        assert graph.surprises(steps, np.arange(8) // 4) == expected

@@ -1,0 +1,187 @@
+"""Subgoal events: steps that open the way to new states, such as taking a key, recognised again in other layouts.
+
+A state's key differs from layout to layout, but what such a step *changes* does not. An event is a step to a state that
+is new in its episode, by an action that mostly does nothing and otherwise changes the same few columns. Its *kind* is
+that action, with those columns' values before and after.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sb3_subgoals.guidance.experience import Experience
+from sb3_subgoals.saving import Arrays
+
+# An action that changes the state in more than this share of the states is a way of moving about.
+SELDOM_EFFECTIVE = 0.6
+# An action has a local effect if some column changes at this share of its events. Its *core* is the columns that
+# change nearly as often as that one.
+LOCAL_EFFECT, CORE = 0.75, 0.97
+# A column has changed if it moved by this many times what it does while the state stays the same.
+TOLERANCE = 4.0
+MAX_COLUMNS, MAX_KINDS, MAX_ACTIONS, STILL_STEPS = 2048, 128, 64, 64
+# A new kind counts as leading on until it has been seen about this often.
+PRIOR_USES = 2
+# What a setback costs, beside the one step that any try does.
+SETBACK_STEPS = 30
+NO_EVENT = -1
+
+
+class Kinds(NamedTuple):
+    """One row for each kind of event. ``before`` and ``after`` are the observations at its first."""
+
+    actions: np.ndarray
+    before: np.ndarray
+    after: np.ndarray
+    counts: np.ndarray
+    uses: np.ndarray  # how many of them led on to another event, or to a reward
+
+
+class SubgoalEvents:
+    """Finds the events in a learner's episodes, and keeps count of their kinds."""
+
+    def __init__(self, experience: Experience) -> None:
+        self._experience = experience
+        size = experience.row_size - int(np.prod(experience.columns["action"].shape[1:]))
+        self._columns = np.sort(np.random.RandomState(0).permutation(size)[:MAX_COLUMNS])
+        blank = np.zeros((0, len(self._columns)), np.float32)
+        self.kinds = Kinds(np.zeros(0, np.int64), blank, blank, np.zeros(0), np.zeros(0))
+        # For each action: the states that it was tried in, and those that it changed. Then, if it is seldom effective,
+        # the steps at which it was, and those at which it undid earlier work.
+        self._tries = np.zeros((4, MAX_ACTIONS))
+        self._changes = np.zeros((MAX_ACTIONS, len(self._columns)))  # at its effective steps, by column
+        self._still = np.zeros(1 + len(self._columns))  # steps that kept their state, then their squared changes
+
+    def find(self, slots: np.ndarray, episode: np.ndarray, paid: np.ndarray) -> np.ndarray:
+        """The kind of each step of some episodes, end to end, or ``NO_EVENT``.
+
+        :param paid: Which steps gained a reward.
+        """
+        steps, kinds = self._experience.steps[slots], np.full(len(slots), NO_EVENT)
+        actions, moved = steps["action"], steps["source"] != steps["target"]
+        if actions.min() < 0 or actions.max() >= MAX_ACTIONS:
+            return kinds
+        tried = _firsts(steps["source"] * MAX_ACTIONS + actions, episode)
+        self._tries[:2] += [np.bincount(actions[chosen], minlength=MAX_ACTIONS) for chosen in (tried, tried & moved)]
+        # The last step's next observation is another episode's.
+        goes_on = np.diff(episode, append=-1) == 0
+        still = np.flatnonzero(~moved & goes_on)[-STILL_STEPS:]
+        self._still += len(still), *((self._observe(slots[still + 1]) - self._observe(slots[still])) ** 2).sum(axis=0)
+
+        seldom = self._tries[1] < SELDOM_EFFECTIVE * self._tries[0]
+        rows = np.flatnonzero(moved & goes_on & seldom[actions])
+        before, after = self._observe(slots[rows]), self._observe(slots[rows + 1])
+        changed, cores = np.abs(after - before) > self._tolerance, np.zeros(before.shape, bool)
+        for action in np.unique(actions[rows]):
+            own = actions[rows] == action
+            self._changes[action] += changed[own].sum(axis=0)
+            self._tries[2, action] += own.sum()
+            if len(core := self._core(action)):
+                kinds[rows[own]] = self._classify(action, core, before[own], after[own])
+                cores[np.ix_(own, core)] = True
+
+        local = kinds[rows] != NO_EVENT
+        rows, before, after, cores = rows[local], before[local], after[local], cores[local]
+        shared = cores[1:] & cores[:-1]
+        restores = shared.any(axis=1) & ~(shared & (np.abs(after[1:] - before[:-1]) > self._tolerance)).any(axis=1)
+        undoing = setbacks(kinds[rows], episode[rows], restores)
+        self._tries[3] += np.bincount(actions[rows[undoing]], minlength=MAX_ACTIONS)
+        lasting = ~(undoing | np.roll(undoing, 1)) & _firsts(steps["target"], episode)[rows]
+        kinds[rows[~lasting]] = NO_EVENT
+
+        marks = np.flatnonzero((kinds != NO_EVENT) | paid)
+        followed = kinds[marks[np.diff(episode[marks], append=-1) == 0]]
+        np.add.at(self.kinds.counts, kinds[rows[lasting]], 1)
+        np.add.at(self.kinds.uses, followed[followed != NO_EVENT], 1)
+        return kinds
+
+    def worth(self, kinds: np.ndarray) -> np.ndarray:
+        """The weight of each event, which is greater for a kind that is rare, or often leads on. 0 for ``NO_EVENT``."""
+        counts = np.maximum(self.kinds.counts, 1)
+        leading = (self.kinds.uses + PRIOR_USES) / (counts + PRIOR_USES)
+        return np.append(np.sqrt(counts.sum() / counts) * leading / leading.max(initial=1e-12), 0)[kinds]
+
+    def harmlessness(self, n_actions: int) -> np.ndarray:
+        """From 1 for an action that is safe to try anywhere, towards 0 for one whose tries often undo earlier work."""
+        setback_rate = np.append(self._tries[3] / (self._tries[0] + 100), np.zeros(n_actions))[:n_actions]
+        return 1 / (1 + SETBACK_STEPS * setback_rate)
+
+    def describe(self, limit: int = 6) -> list[str]:
+        """The commonest kinds, in words."""
+        lines = []
+        for kind in np.argsort(-self.kinds.counts)[:limit]:
+            action, before, after, count, uses = (column[kind] for column in self.kinds)
+            core = [index for index in self._core(action) if abs(after[index] - before[index]) > self._tolerance[index]]
+            changes = [
+                f"column {self._columns[index]} from {before[index]:.3g} to {after[index]:.3g}" for index in core
+            ]
+            if changes and count:
+                more = f" and {len(changes) - 3} more" if len(changes) > 3 else ""
+                seen = f"{count:,.0f} times, {uses / count:.0%} led on"
+                lines.append(f"action {action} changes {', '.join(changes[:3])}{more} ({seen})")
+        return lines
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        return self.kinds._asdict() | {"tries": self._tries, "changes": self._changes, "still": self._still}
+
+    def restore(self, arrays: Arrays) -> None:
+        """Take back what ``to_arrays`` gave, unless it was for other observations than this learner's."""
+        if arrays["changes"].shape != self._changes.shape:
+            return
+        actions = np.arange(MAX_ACTIONS)[arrays["actions"].ravel()]
+        before, after = (arrays[name].reshape(len(actions), len(self._columns)) for name in ("before", "after"))
+        self.kinds = Kinds(
+            actions, before, after, *(arrays[name].astype(float).reshape(len(actions)) for name in ("counts", "uses"))
+        )
+        self._tries[:], self._changes[:], self._still[:] = arrays["tries"], arrays["changes"], arrays["still"]
+        if not (self.kinds.counts >= 0).all() or (self._still < 0).any() or (self.kinds.uses < 0).any():
+            raise ValueError("a count cannot be negative")
+
+    @property
+    def _tolerance(self) -> np.ndarray:
+        """This hides noise, clocks and the older frames of a stack, which all change while the state does not."""
+        return TOLERANCE * np.sqrt(self._still[1:] / max(self._still[0], 1))
+
+    def _observe(self, slots: np.ndarray) -> np.ndarray:
+        parts = [column[slots] for name, column in self._experience.columns.items() if name != "action"]
+        values = np.concatenate([part.reshape(len(slots), int(np.prod(part.shape[1:]))) for part in parts], axis=1)
+        return (values if values.shape[1] <= MAX_COLUMNS else values[:, self._columns]).astype(np.float32, copy=False)
+
+    def _core(self, action: int) -> np.ndarray:
+        changes = self._changes[action]
+        return np.flatnonzero(
+            (changes >= CORE * changes.max()) & (changes.max() > LOCAL_EFFECT * self._tries[2, action])
+        )
+
+    def _classify(self, action: int, core: np.ndarray, before: np.ndarray, after: np.ndarray) -> np.ndarray:
+        """The kind of each of an action's events. One that is like no known kind begins a new one."""
+        kinds, tolerance, kind = np.full(len(before), NO_EVENT), np.tile(self._tolerance[core], 2), 0
+        signatures = np.hstack([before[:, core], after[:, core]])
+        while len(left := np.flatnonzero(kinds == NO_EVENT)) and kind < MAX_KINDS:
+            if kind == len(self.kinds.actions):
+                first = Kinds(np.array([action]), before[left[:1]], after[left[:1]], np.zeros(1), np.zeros(1))
+                self.kinds = Kinds(*(np.concatenate(pair) for pair in zip(self.kinds, first, strict=True)))
+            if self.kinds.actions[kind] == action:
+                known = np.append(self.kinds.before[kind, core], self.kinds.after[kind, core])
+                alike = left[(np.abs(signatures[left] - known) <= tolerance).all(axis=1)]
+                kinds[alike] = kind
+            kind += 1
+        return kinds
+
+
+def setbacks(kinds: np.ndarray, episode: np.ndarray, restores: np.ndarray) -> np.ndarray:
+    """Which events undo earlier work and are then made good by the next, as a key put down and taken again.
+
+    :param restores: For each event but the first, whether it puts back what the one before it changed.
+    """
+    _, firsts, numbers = np.unique(episode * MAX_KINDS + kinds, return_index=True, return_inverse=True)
+    since, marks = firsts[numbers], np.zeros(len(kinds), bool)
+    marks[:-1] = restores & (since[1:] < since[:-1]) & (np.diff(episode) == 0)
+    return marks
+
+
+def _firsts(keys: np.ndarray, episode: np.ndarray) -> np.ndarray:
+    """Which steps are the first in their episode to have their key."""
+    firsts = np.zeros(len(keys), bool)
+    firsts[np.unique(keys * 1_000_003 + episode, return_index=True)[1]] = True
+    return firsts

@@ -1,0 +1,80 @@
+"""Look-alike places and subgoal events, on episodes small enough to follow by hand."""
+
+import numpy as np
+import pytest
+from stable_baselines3 import PPO
+from stable_baselines3.common.env_util import make_vec_env
+
+from benchmarks.learning.nuisances import NUISANCES
+from sb3_subgoals import SubgoalCallback, VecSubgoalReward
+from sb3_subgoals.envs.minigrid import make_minigrid
+from sb3_subgoals.guidance.aliasing import Aliasing
+from sb3_subgoals.guidance.episode_graphs import EpisodeGraphs
+from sb3_subgoals.guidance.events import setbacks
+from sb3_subgoals.guidance.evidence import pooled_means
+from sb3_subgoals.guidance.experience import STEP
+from sb3_subgoals.guidance.objective import Objective
+from sb3_subgoals.guidance.task_graph import TaskGraph
+
+
+def graphs_of(keys, actions):
+    """One episode through those keys, which ends on a reward."""
+    steps, task, starts = np.zeros(len(actions), STEP), TaskGraph(100), np.zeros(1, int)
+    steps["source"], steps["action"], steps["target"] = keys[:-1], actions, keys[1:]
+    steps["reward"][-1], steps["terminated"][-1] = 1, True
+    steps["edge"] = task.add(steps)
+    places = Aliasing(task.memory).places(steps, starts, np.zeros(len(steps), int))
+    return EpisodeGraphs(steps, starts, places, task, Objective(0.99, 0, 1))
+
+
+def test_a_view_seen_at_two_places_is_no_short_cut():
+    """Action 0 walks a corridor, whose second and fifth cells both look like 7. Action 1 bumps a wall."""
+    routes = graphs_of([1, 7, 7, 2, 3, 7, 7, 4], [0, 1, 0, 0, 0, 1, 0]).routes_to_rewards()
+    assert routes.on_route.tolist() == [True, False, True, True, True, False, True]
+
+
+def test_a_true_loop_is_still_cut_out():
+    routes = graphs_of([1, 7, 2, 3, 7, 4], [0, 0, 0, 0, 1]).routes_to_rewards()
+    assert routes.on_route.tolist() == [True, False, False, False, True]
+
+
+def test_routes_lead_through_an_event_that_the_reward_did_not_need():
+    graphs = graphs_of([1, 2, 1, 2, 3, 2, 4], [0, 1, 0, 2, 1, 0])
+    routes, stages = graphs.routes_to_events(np.arange(6) == 3)
+    assert stages.tolist() == [0, 0, 0, 0, 1, 1] and routes.on_route.tolist() == [False, False, True, True, True, True]
+
+
+def test_a_key_put_down_and_taken_again_is_a_setback():
+    # Take, drop, take, open and drop. Then in the next episode: drop, take.
+    kinds, episode = np.array([0, 1, 0, 2, 1, 1, 0]), np.array([0, 0, 0, 0, 0, 1, 1])
+    restores = np.array([True, True, False, False, False, True])
+    assert np.flatnonzero(setbacks(kinds, episode, restores)).tolist() == [1]
+
+
+def test_ways_into_one_lottery_share_its_mean_and_sure_rewards_keep_their_own():
+    # Group 0 pays 10 or nothing: 3 wins in 18 draws one way, and 1 in 2 the other. Group 1 pays 1 or 3, by the way.
+    counts, sums, squares = np.array([[18.0, 2, 5, 5], [30, 10, 5, 15], [300, 100, 5, 45]])
+    means, spread, draws = pooled_means(counts, sums, squares, np.array([0, 0, 1, 1]))
+    assert means == pytest.approx([2, 2, 1, 3]) and draws.tolist() == [20, 20, 5, 5] and not spread[2:].any()
+
+
+@pytest.mark.parametrize("wrap", [lambda env: env, NUISANCES["all"]], ids=["clean", "with nuisances"])
+def test_taking_a_key_is_one_kind_of_event_in_every_layout(wrap, tmp_path):
+    def make():
+        return make_vec_env(lambda: wrap(make_minigrid("MiniGrid-DoorKey-6x6-v0")), 8)
+
+    env, callback = VecSubgoalReward(make()), SubgoalCallback()
+    PPO("MlpPolicy", env, n_steps=128, batch_size=512, n_epochs=1, seed=0).learn(8192, callback)
+    kinds = callback.guide.teacher.routes.events.kinds
+    # MiniGrid's action 3 picks up, and its code 5 is a key. Column 81 is what the agent carries.
+    pickups = kinds.actions == 3
+    assert kinds.counts[pickups].max() > max(10, 0.7 * kinds.counts[pickups].sum())
+    assert (kinds.after[pickups, 81].round() == 5).all() and not kinds.counts[kinds.actions < 2].any()
+    assert "Subgoal event: action 3 changes column 78 from" in env.report()
+
+    env.save(tmp_path / "run")
+    loaded, again = VecSubgoalReward.load(tmp_path / "run", make()), SubgoalCallback()
+    PPO("MlpPolicy", loaded).learn(0, again)
+    for group in "events", "eventful", "guide":
+        saved, restored = callback.guide.to_groups()[group], again.guide.to_groups()[group]
+        assert all(np.array_equal(saved[name], restored[name]) for name in saved)
