@@ -29,7 +29,7 @@ SUITES = {
     "nuisances": ([f"{task}-{name}" for task in MAIN[:2] for name in NUISANCES], ["ours"], 5),
     "pixels": (["doorkey6-pixels", "doorkey6-noisy-pixels"], ["first-visit", "ours"], 3),
     "camera": (["mywayhome", "freeway"], ["plain", "ours"], 3),
-    "recipe": ([name for name, task in TASKS.items() if task.learner == "recipe"], ["ours"], 3),
+    "hardest": (["keycorridor4", "obstructed2", "keycorridor6", "obstructed2b"], ["ours"], 3),
     "hard": (["doorkey16", "keycorridor3", "multiroom6"], ["ours"], 3),
     "beyond": (BEYOND, ["plain", "first-visit", "ours"], 5),
     "harm": (["cartpole", "pendulum", "frozenlake", "slippery-cliff"], ["plain", "ours"], 10),

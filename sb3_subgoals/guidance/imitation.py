@@ -10,6 +10,12 @@ import torch
 from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
+from stable_baselines3.common.policies import (
+    ActorCriticCnnPolicy,
+    ActorCriticPolicy,
+    BaseModel,
+    MultiInputActorCriticPolicy,
+)
 
 from sb3_subgoals.guidance.optimiser import CentredAdam
 
@@ -57,6 +63,8 @@ class Imitator:
         self.recurrent = hasattr(self._policy, "lstm_actor")
         self._values = _q_network(self._policy)
         self.is_greedy = self._values is not None
+        stock = ActorCriticPolicy, ActorCriticCnnPolicy, MultiInputActorCriticPolicy
+        self._is_plain_categorical = type(self._policy) in stock and isinstance(model.action_space, spaces.Discrete)
         network = trainable_network(model)
         assert network is not None
         self._optimiser = CentredAdam(network)
@@ -105,6 +113,10 @@ class Imitator:
             values = self._values(observations)
             values = values.mean(dim=1) if values.ndim == 3 else values  # quantiles
             return [torch.log_softmax(values / temperature, dim=1)]
+        if self._is_plain_categorical:  # building the distribution object would add a tenth to each update
+            policy = self._policy
+            features = BaseModel.extract_features(policy, observations, policy.pi_features_extractor)
+            return [torch.log_softmax(policy.action_net(policy.mlp_extractor.forward_actor(features)), dim=1)]
         wrapped = self._distribution(observations)
         parts = getattr(wrapped, "distributions", None) or wrapped.distribution
         if isinstance(parts, torch.distributions.Bernoulli):

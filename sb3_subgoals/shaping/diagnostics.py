@@ -58,8 +58,8 @@ class Diagnostics:
         self.note(
             "no recurrence",
             not rewards.dense and progress.new_state_share > NO_RECURRENCE,
-            "Nearly every step reaches a state never seen before, so there is no graph to learn from. Pass a function "
-            "as encoder= that leaves out clocks, counters and noise.",
+            "Nearly every step reaches a state never seen before, so there is no graph to learn from. Name what "
+            "never repeats in ignore=, or pass a function as encoder= that keeps only what matters.",
         )
         self.note(
             "exhausted",
