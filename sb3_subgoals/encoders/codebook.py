@@ -39,7 +39,7 @@ class Codebook:
     """Prototypes in an embedding. A point's cell is the oldest one within a distance of 1, and so never changes."""
 
     def __init__(self, prototypes: np.ndarray | None = None) -> None:
-        self._points, self._count = np.zeros((MAX_PROTOTYPES, DIMENSIONS), np.float32), 0
+        self._points, self._count = np.zeros((MAX_PROTOTYPES, DIMENSIONS)), 0
         if prototypes is not None:
             self._points[: len(prototypes)], self._count = prototypes, len(prototypes)
 
@@ -49,7 +49,7 @@ class Codebook:
 
     def cells(self, points: np.ndarray) -> np.ndarray:
         """The prototype of each point. One that has none becomes one."""
-        cells, self._count = _assign(points.astype(np.float32), self._points, self._count, MAX_PROTOTYPES)
+        cells, self._count = _assign(points, self._points, self._count, MAX_PROTOTYPES)
         return cells
 
 

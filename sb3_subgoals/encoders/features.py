@@ -25,6 +25,7 @@ class Features(ABC):
 
     grid: np.ndarray
     resizable = True  # whether the encoder may change the grid
+    categorical = False  # whether the space says that the values are symbols
     comparable = False  # whether all columns share one unit, and so one cell size
 
     @abstractmethod
@@ -43,7 +44,7 @@ class Features(ABC):
 class Symbols(Features):
     """Text and other values without a shape, by their hashes."""
 
-    resizable = False
+    resizable, categorical = False, True
 
     def __init__(self) -> None:
         self.grid = np.zeros((2, 1))
@@ -60,6 +61,7 @@ class Numbers(Features):
         self.space, self.columns = space, math.prod(space.shape)
         self._dtype = np.dtype(np.float32) if space.dtype == np.float16 else space.dtype  # numba has no half floats
         self.resizable = not isinstance(space, spaces.Discrete)
+        self.categorical = not isinstance(space, spaces.Box)
         self._kept = np.delete(np.arange(self.columns), [] if ignored is None else ignored)
         self._spans = np.array([np.zeros(self.columns), np.full(self.columns, np.inf)])
         if isinstance(space, spaces.Box) and space.dtype.kind == "f" and not exact:

@@ -7,7 +7,7 @@ import numpy as np
 from sb3_subgoals.encoders.codebook import DIMENSIONS, Codebook, slow_features
 from sb3_subgoals.encoders.features import Features
 from sb3_subgoals.encoders.levels import find_noisy_columns, group_levels
-from sb3_subgoals.encoders.nuisance import count_values, find_nuisance, predicts_outcome
+from sb3_subgoals.encoders.nuisance import count_values, find_nuisance, is_counter, predicts_outcome
 from sb3_subgoals.encoders.partition import EMBEDDED, EXACT, GRID, LEVELS, ROLES, Cells, Embedding, Partition, Readings
 from sb3_subgoals.encoders.sample import Steps
 
@@ -18,11 +18,11 @@ TOO_COARSE, TARGET_NOVELTY, TOO_FINE = 0.02, 0.04, 0.5
 RECURRING, WORTH_DROPPING = 0.2, 1.33
 # Above this, there is next to no graph.
 NO_RECURRENCE = 0.85
-# A column with more distinct values than this is a quantity, unless it moves in steps of 1.
+# A column with more distinct values than this is a quantity, unless it is whole, and moves by 1 or has few like it.
 MAX_SYMBOLS = 128
 # More continuous columns than this go into an embedding. So do more symbols than that, if they never recur.
 MAX_GRID_COLUMNS, MAX_UNRELATED_SYMBOLS = 6, 32
-COUNTER, NOISE = ROLES.index("counter"), ROLES.index("noise")
+COUNTER, NOISE, TALLY = map(ROLES.index, ("counter", "noise", "tally"))
 
 
 class Fit:
@@ -38,11 +38,18 @@ class Fit:
     def novelty(self, partition: Partition) -> float:
         return len(np.unique(partition.keys(self._steps.parts))) / len(self._values)
 
+    def agree(self, one: Partition, other: Partition) -> bool:
+        """Whether both divide the sample into the same states."""
+        keys = np.array([partition.keys(self._steps.parts) for partition in (one, other)])
+        return len(np.unique(keys[0])) == len(np.unique(keys[1])) == np.unique(keys, axis=1).shape[1]
+
     def partition(self, *, merge_symbols: bool) -> Partition:
         """:param merge_symbols: Treat many symbols that never recur together, such as a game's RAM, as quantities."""
         symbolic = self._symbolic()
         exact = self._build(np.full(len(symbolic), EXACT))
-        if self.novelty(exact) <= (RECURRING if symbolic.all() else TARGET_NOVELTY):
+        # Until an episode has ended, there is no telling how far a counter will run.
+        running = not self._steps.has_ending and is_counter(self._values, self._steps).any()
+        if self.novelty(exact) <= (RECURRING if symbolic.all() else TARGET_NOVELTY) and not running:
             return exact
 
         roles = np.where(symbolic, EXACT, GRID)
@@ -55,9 +62,14 @@ class Fit:
         for kind, found in find_nuisance(read[:, tested], self._steps).items():
             roles[tested[found]] = ROLES.index(kind)
 
+        if not np.ptp(self._values[:, roles != COUNTER], axis=0).any():  # time is all that there is to see
+            roles = np.where(symbolic, EXACT, GRID)
         if merge_symbols and self._symbols_never_recur(roles):
             roles[(roles == EXACT) & self._resizable] = GRID
         partition = self._resolve(roles, readings)
+        if (roles == TALLY).any() and self.novelty(partition) < TOO_COARSE:  # little else happens, so it is progress
+            roles = np.where(roles == TALLY, np.where(symbolic, EXACT, GRID), roles)
+            partition = self._resolve(roles, readings)
         doubtful = (roles > COUNTER) & symbolic & ~self._comparable
         if doubtful.any():
             with_them = self._extended(partition, doubtful)
@@ -94,10 +106,12 @@ class Fit:
     def _symbolic(self) -> np.ndarray:
         """Continuous values can recur too, after a fixed start, but they take many values."""
         values, moves = self._values, self._steps.moves
-        symbolic = ~self._resizable | (count_values(values) <= MAX_SYMBOLS)
+        symbolic = np.array([part.categorical for part in self._features])[self._part] | (
+            count_values(values) <= MAX_SYMBOLS
+        )
         many = values[:, ~symbolic]
         unit_steps = (np.abs(many[moves + 1] - many[moves]) <= 1).mean(axis=0) > 0.5 if len(moves) else False
-        symbolic[~symbolic] = (many % 1 == 0).all(axis=0) & (unit_steps | (len(symbolic) <= MAX_GRID_COLUMNS))
+        symbolic[~symbolic] = (many % 1 == 0).all(axis=0) & (unit_steps | (many.shape[1] <= MAX_GRID_COLUMNS))
         for part in np.unique(self._part[self._comparable]):
             symbolic[self._part == part] = symbolic[self._part == part].mean() > 0.9
         return symbolic
@@ -181,7 +195,7 @@ class Fit:
         return grids
 
     def _embed(self, chosen: np.ndarray) -> Embedding:
-        values = self._values[:, chosen]
+        values = self._values[:, chosen] - self._values[:, chosen].mean(axis=0)
         spread = values.std(axis=0)
         spread[self._comparable[chosen]] = spread[self._comparable[chosen]].max(initial=0)
         matrix = np.zeros((len(chosen), DIMENSIONS))

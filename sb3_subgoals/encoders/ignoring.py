@@ -18,7 +18,8 @@ def plain_ignore(ignore: Any) -> list[str | int] | dict[str, Any] | None:
     if ignore is None:
         return None
     if isinstance(ignore, Mapping) and all(isinstance(key, str) for key in ignore):
-        return {key: plain_ignore(inner) for key, inner in ignore.items()} or None
+        inners = {key: plain_ignore(inner) for key, inner in ignore.items()}
+        return {key: inner for key, inner in inners.items() if inner or ignore[key] is None} or None
     items = [ignore] if isinstance(ignore, str) or not isinstance(ignore, Iterable) else list(ignore)
     if isinstance(ignore, Mapping) or not all(
         isinstance(item, str | Integral) and type(item) is not bool for item in items

@@ -24,6 +24,7 @@ DESCRIPTIONS = {
     "noise": "left out, as noise",
     "animation": "left out, as an animation or a copy of the last action",
     "background": "left out, as no action affects it and it foretells nothing",
+    "tally": "left out, as a count of some action that foretells nothing",
 }
 
 
@@ -116,7 +117,7 @@ class LearnedEncoder(Encoder):
 
     def _first_fit(self, fit: Fit) -> Partition | None:
         fitted = fit.partition(merge_symbols=True)
-        if fitted.roles.max() <= GRID and fit.novelty(fitted) == fit.novelty(self._partition):
+        if fitted.roles.max() <= GRID and fit.agree(fitted, self._partition):
             self._partition = self._partition._replace(roles=fitted.roles)  # the same states: the memory can stay
             return None
         return fitted

@@ -11,8 +11,8 @@ from sb3_subgoals.encoders.sample import NO_ACTION, Steps
 
 # A column that changes in fewer steps than this share persists, and makes few states.
 PERSISTENT = 0.03
-# A counter only ever goes one way in an episode, and takes more values than this.
-COUNTER_VALUES = 16
+# A counter only ever goes one way in an episode, and takes more values than this: in all, or before any has ended.
+COUNTER_VALUES, EARLY_COUNTER_VALUES = 16, 4
 # Of a column's next value: with less correlation than this to any forecast, it is unpredictable.
 PREDICTABLE, LEAST_PAIRS = 0.08, 32
 # Nearest neighbours are sought for this many steps at most, and among those further off in time than this.
@@ -25,7 +25,7 @@ UNEXPLAINED, FALSE_ALARMS = 0.25, 1e-3
 def find_nuisance(values: np.ndarray, steps: Steps) -> dict[str, np.ndarray]:
     """Masks of the columns to leave out, by their kind."""
     rows = steps.double_moves
-    found = {kind: np.zeros(values.shape[1], bool) for kind in ("counter", "noise", "animation", "background")}
+    found = {kind: np.zeros(values.shape[1], bool) for kind in ("counter", "noise", "animation", "background", "tally")}
     if len(rows) < 2 * LEAST_PAIRS:
         return found
     changing = (values[rows + 1] != values[rows]).mean(axis=0) >= PERSISTENT
@@ -58,7 +58,8 @@ def find_nuisance(values: np.ndarray, steps: Steps) -> dict[str, np.ndarray]:
 
     if not (controlled & ~(counter | redrawn | animation)).any():  # progress along a track is all that there is
         counter, animation = counter & ~direct, animation & ~direct
-    kinds = counter, redrawn & ~counter, animation & ~counter, ~controlled & ~(counter | redrawn | animation)
+    background = ~controlled & ~(counter | redrawn | animation)
+    kinds = counter & ~direct, redrawn & ~counter, animation & ~counter, background, counter & direct
     for mask, kind in zip(found.values(), kinds, strict=True):
         mask[changing] = kind
     return found
@@ -88,7 +89,7 @@ def is_counter(values: np.ndarray, steps: Steps) -> np.ndarray:
     changes = values[steps.moves + 1] - values[steps.moves]
     one_way = np.flatnonzero((changes >= 0).all(axis=0) | (changes <= 0).all(axis=0))
     counter = np.zeros(values.shape[1], bool)
-    counter[one_way] = count_values(values[:, one_way]) > COUNTER_VALUES
+    counter[one_way] = count_values(values[:, one_way]) > (COUNTER_VALUES if steps.has_ending else EARLY_COUNTER_VALUES)
     return counter
 
 

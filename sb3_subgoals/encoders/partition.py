@@ -11,7 +11,7 @@ from sb3_subgoals.encoders.hashing import fold_cells
 from sb3_subgoals.encoders.levels import Levels
 
 # What became of a column. The first four are ways of reading it, and the rest are reasons to leave it out.
-ROLES = ("exact", "grid", "levels", "embedded", "counter", "noise", "animation", "background")
+ROLES = ("exact", "grid", "levels", "embedded", "counter", "noise", "animation", "background", "tally")
 EXACT, GRID, LEVELS, EMBEDDED = range(4)
 
 

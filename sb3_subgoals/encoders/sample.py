@@ -22,6 +22,12 @@ class Steps(NamedTuple):
     actions: np.ndarray
     rewards: np.ndarray
     firsts: np.ndarray
+    length: int  # the rows of each env
+
+    @property
+    def has_ending(self) -> bool:
+        """Whether an episode ended in the sample."""
+        return bool((self.firsts[1:] & (np.arange(1, len(self.firsts)) % self.length > 0)).any())
 
     @property
     def moves(self) -> np.ndarray:
@@ -59,8 +65,8 @@ class Sample:
         events, *parts = (np.stack(part, axis=1) for part in zip(*self._batches, strict=True))
         self._batches = []
         events["action"][:, 0], events["first"][:, 0] = NO_ACTION, True
-        columns = (events[name].ravel() for name in ("action", "reward", "first"))
-        return Steps([part.reshape(events.size, -1) for part in parts], *columns)
+        actions, rewards, firsts = (events[name].ravel() for name in ("action", "reward", "first"))
+        return Steps([part.reshape(events.size, -1) for part in parts], actions, rewards, firsts, events.shape[1])
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         if not self._batches:

@@ -116,6 +116,37 @@ def test_positions_that_actions_move_only_through_speeds_are_kept(make):
     assert repr(env.encoder) == "LearnedEncoder(all: read on a grid)"
 
 
+def fitted_to(space, observations, actions, firsts=None):
+    """``observations`` is (time, envs, columns)."""
+    encoder = make_encoder(space)
+    for time, (batch, codes) in enumerate(zip(observations.astype(space.dtype), actions, strict=True)):
+        encoder.adapt(batch, codes, bool(firsts) and time % firsts == 0)
+    return encoder
+
+
+@pytest.mark.parametrize("space", [spaces.MultiDiscrete([1000] + [2] * 6), spaces.Box(0, 1000, (7,))])
+def test_a_state_number_beside_flags_is_read_exactly(space):
+    actions, observations = np.random.default_rng(0).integers(2, size=(2048, 1)), np.zeros((2048, 1, 7), int)
+    for time in range(1, 2048):
+        observations[time, 0, 0] = (7 * observations[time - 1, 0, 0] + 131 * actions[time, 0] + 1) % 1000
+    keys = fitted_to(space, observations, actions).encode(observations[:, 0].astype(space.dtype))
+    assert len(set(keys)) == len(set(observations[:, 0, 0]))
+
+
+def test_progress_along_a_road_with_lanes_is_no_clock():
+    actions = np.random.default_rng(0).integers(2, size=(10, 256, 1))
+    observations = np.stack([actions.cumsum(axis=1), (1 - actions).cumsum(axis=1) % 8], axis=-1).reshape(-1, 1, 2)
+    key = fitted_to(spaces.MultiDiscrete([257, 8]), observations, actions.reshape(-1, 1), firsts=256).key
+    assert len({key([10, 1]), key([11, 1]), key([10, 2])}) == 3
+
+
+def test_a_slow_clock_shows_in_a_short_stretch_of_many_envs():
+    actions = np.random.default_rng(0).integers(2, size=(64, 64))
+    observations = np.stack([(2 * actions - 1).cumsum(axis=0) % 30, np.indices((64, 64))[0] // 5], axis=-1)
+    key = fitted_to(spaces.MultiDiscrete([30, 600]), observations, actions).key
+    assert key([3, 2]) == key([3, 500]) != key([4, 2])
+
+
 def lifted(env, weights=np.random.default_rng(0).normal(0, 0.2, (2, 300))):  # noqa: B008
     """A place that drifts a little, seen through 300 noisy features."""
     env.extra = 0.9 * env.extra + env.np_random.normal(0, 0.1, 3)
@@ -160,7 +191,13 @@ PARTS = spaces.Dict(place=spaces.MultiDiscrete([9, 9, 9]), clock=spaces.Box(0, 9
 
 @pytest.mark.parametrize(
     ("ignore", "same"),
-    [(None, [0, 0]), ("clock", [1, 0]), (["clock"], [1, 0]), ({"clock": None, "place": [-1]}, [1, 1])],
+    [
+        (None, [0, 0]),
+        ("clock", [1, 0]),
+        (["clock"], [1, 0]),
+        ({"clock": None, "place": [-1]}, [1, 1]),
+        ({"clock": [], "place": [2]}, [0, 1]),
+    ],
 )
 def test_ignore_leaves_out_keys_and_columns(ignore, same):
     key = make_encoder(PARTS, ignore=ignore).key

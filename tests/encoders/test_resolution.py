@@ -38,6 +38,10 @@ def test_too_fine_a_grid_is_coarsened(columns):
     assert before > 2000 and 50 < after < 200
 
 
+def test_values_far_from_zero_are_told_apart():
+    assert 50 < adapted(spaces.Box(-np.inf, np.inf, (8,), np.float64), walk(8, 1) + 1e9)[2] < 200
+
+
 def test_scaled_symbols_become_exact():
     symbols = np.random.default_rng(0).integers(1, 4, size=(2048, 5))
     _, before, after = adapted(spaces.Box(0, 1, (5,)), symbols / 255)
