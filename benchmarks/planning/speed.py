@@ -16,8 +16,8 @@ from sb3_subgoals import Planner
 from sb3_subgoals.envs.ptsp.generator import BUILT_IN
 from sb3_subgoals.planning import ArchiveSettings
 from sb3_subgoals.planning.compiling import jitable
-from sb3_subgoals.planning.mcts import rollout
-from sb3_subgoals.planning.models import LIVE, N_SLOTS, ModelSimulator, runtime
+from sb3_subgoals.planning.mcts.search import rollout
+from sb3_subgoals.planning.simulators.models import LIVE, N_SLOTS, ModelSimulator, runtime
 
 gym.register_envs(ale_py)
 SEARCHES = ("mcts", "s-mcts", "qd-s-mcts", "archive")

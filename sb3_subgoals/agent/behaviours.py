@@ -1,4 +1,4 @@
-"""Ways to spend an episode. Each yields actions, and finds the result of the last in its ``Trip``."""
+"""Ways to spend an episode. Each yields actions, and finds the result of the last in its ``Episode``."""
 
 import math
 from collections import Counter
@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from sb3_subgoals.agent.episode import Episode
 from sb3_subgoals.agent.frontier import Frontier
 from sb3_subgoals.agent.model import WorldModel
-from sb3_subgoals.agent.trip import Trip
 from sb3_subgoals.values.exploration import ExplorationValues
 from sb3_subgoals.values.inverse import reliable_action
 from sb3_subgoals.values.recency import RecencyWeights
@@ -24,7 +24,7 @@ def random_action(model: WorldModel, rng: np.random.Generator) -> int:
 
 
 def explore(
-    trip: Trip, frontier: Frontier, rng: np.random.Generator, quota: int, horizon: int, patience: float = math.inf
+    episode: Episode, frontier: Frontier, rng: np.random.Generator, quota: int, horizon: int, patience: float = math.inf
 ) -> Actions:
     """Walk to actions with fewer than ``quota`` tries and take them, until none is in reach before ``horizon``.
 
@@ -32,26 +32,26 @@ def explore(
     """
     model, failures = frontier.model, Counter[int]()
     while True:
-        if trip.state < 0:
+        if episode.state < 0:
             yield random_action(model, rng)
             continue
-        plan = frontier.plan(trip.state, quota, horizon - trip.steps)
+        plan = frontier.plan(episode.state, quota, horizon - episode.steps)
         if plan is None:
             return
         detours, surprises, taken = plan.effort // EFFORT_PER_DETOUR, 0, set[int]()
-        while (state := trip.state) >= 0:
+        while (state := episode.state) >= 0:
             if state in taken or state not in plan.actions:
                 surprises += 1
                 if surprises > detours:
                     break
                 taken.clear()
-                if state not in plan.actions and not frontier.rejoin(state, plan, horizon - trip.steps):
+                if state not in plan.actions and not frontier.rejoin(state, plan, horizon - episode.steps):
                     break
             taken.add(state)
             yield plan.actions[state]
             if state == plan.last:
                 break
-            if trip.state in plan.actions and trip.state not in taken:
+            if episode.state in plan.actions and episode.state not in taken:
                 failures.pop(state, None)
                 continue
             failures[state] += 1
@@ -59,34 +59,36 @@ def explore(
                 return
 
 
-def exploit(trip: Trip, model: WorldModel, rng: np.random.Generator) -> Actions:
+def exploit(episode: Episode, model: WorldModel, rng: np.random.Generator) -> Actions:
     """Follow the expected values."""
     while True:
-        action = model.best_action(trip.state)
+        action = model.best_action(episode.state)
         yield action if action >= 0 else random_action(model, rng)
 
 
-def tour(trip: Trip, model: WorldModel, rng: np.random.Generator) -> Actions:
+def tour(episode: Episode, model: WorldModel, rng: np.random.Generator) -> Actions:
     """Section 3.4: go from subgoal to subgoal, each drawn by its value and by how long ago it was the target."""
     hierarchy = model.hierarchy()
     subgoals = hierarchy.subgoals(1)
     recency = RecencyWeights(len(subgoals))
-    while len(subgoals) and 0 <= trip.state < hierarchy.n_states:
-        steps = hierarchy.distances_from(trip.state, level=1)[subgoals]
+    while len(subgoals) and 0 <= episode.state < hierarchy.n_states:
+        steps = hierarchy.distances_from(episode.state, level=1)[subgoals]
         choice = recency.choose(np.where((steps > 0) & (steps < np.inf), subgoal_value(steps), np.nan), rng)
         if choice < 0:
             return
         goal = int(subgoals[choice])
         for _ in range(2 * int(steps[choice]) + 10):
-            if (action := hierarchy.first_action(trip.state, goal)) < 0:
+            if (action := hierarchy.first_action(episode.state, goal)) < 0:
                 break
             yield action
 
 
-def follow_heterogeneity(trip: Trip, model: WorldModel, values: ExplorationValues, rng: np.random.Generator) -> Actions:
+def follow_heterogeneity(
+    episode: Episode, model: WorldModel, values: ExplorationValues, rng: np.random.Generator
+) -> Actions:
     """Section 4: move to the successor with the highest E, after trying each action here once."""
     while True:
-        state = trip.state
+        state = episode.state
         untried = np.arange(model.n_actions)
         if state >= 0:
             untried = untried[(model.tries[state] == 0) & ~model.masked[state]]

@@ -54,7 +54,7 @@ class Frontier:
         model = self.model
         return _best_target(
             self._states, self._edges, model.ended, model.tries, model.losses, model.masked, model.entries,
-            model.phases, model.odds.by_entry, model.odds.by_phase, self._wanted, self._costs, self._links,
+            model.phases, model.rates.by_entry, model.rates.by_phase, self._wanted, self._costs, self._links,
             state, quota, reach, GLANCE if self._debt else SURVEY, self._floor,
         )  # fmt: skip
 

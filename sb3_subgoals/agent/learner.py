@@ -8,10 +8,10 @@ import numpy as np
 
 from sb3_subgoals.agent import behaviours
 from sb3_subgoals.agent.archive import STEP, Archive
+from sb3_subgoals.agent.episode import MAX_TRAIL, Episode
 from sb3_subgoals.agent.frontier import Frontier
+from sb3_subgoals.agent.go_explore import GoExplore, replay
 from sb3_subgoals.agent.model import WorldModel
-from sb3_subgoals.agent.revisit import Revisit, replay
-from sb3_subgoals.agent.trip import MAX_TRAIL, Trip
 from sb3_subgoals.saving import Arrays
 from sb3_subgoals.values.exploration import ExplorationValues
 
@@ -29,7 +29,7 @@ EXPLORING_SHARE, RANDOM_SHARE, EXACT_SHARE = 0.05, 0.4, 0.8
 
 
 class Learner:
-    """One model and one archive, for any number of envs that each have a ``Trip``."""
+    """One model and one archive, for any number of envs that each have an ``Episode``."""
 
     def __init__(self, model: WorldModel, rng: np.random.Generator, exploration: str) -> None:
         self.model, self.rng = model, rng
@@ -63,89 +63,89 @@ class Learner:
         likely = archive.replays > 0 or self.model.blur < SLIGHT_BLUR
         return archive.usable and likely and len(archive.best) > 1 and not self.model.is_exact
 
-    def begin(self, key: int, sight: int) -> Trip:
+    def begin(self, key: int, sight: int) -> Episode:
         """Start an episode."""
         if self.start_key not in (None, key):
             self._starts_vary = True
             self.archive.give_up()
         self.start_key = key
-        trip = Trip(key, self.model.locate(key), sight)
-        if trip.state >= 0:
-            self.model.sights[trip.state] = sight
-        trip.actions = self._spend(trip)
-        return trip
+        episode = Episode(key, self.model.locate(key), sight)
+        if episode.state >= 0:
+            self.model.sights[episode.state] = sight
+        episode.actions = self._spend(episode)
+        return episode
 
-    def act(self, trip: Trip, may_reset: bool, allowed: np.ndarray | None = None) -> int:
+    def act(self, episode: Episode, may_reset: bool, allowed: np.ndarray | None = None) -> int:
         """The next action, or ``RESET`` if the rest of the episode has nothing to teach.
 
         :param allowed: A flag for each action, if the env has a mask. A forbidden choice gives way to a random one.
         """
         if allowed is None:
-            return self._choose(trip, may_reset)
-        if trip.state >= 0:
-            self.model.masked[trip.state] = ~allowed
-        action = self._choose(trip, may_reset)
+            return self._choose(episode, may_reset)
+        if episode.state >= 0:
+            self.model.masked[episode.state] = ~allowed
+        action = self._choose(episode, may_reset)
         return action if action == RESET or allowed[action] else int(self.rng.choice(np.flatnonzero(allowed)))
 
-    def _choose(self, trip: Trip, may_reset: bool) -> int:
-        action = next(trip.actions, RESET)
-        if action == RESET and may_reset and not trip.steps:
+    def _choose(self, episode: Episode, may_reset: bool) -> int:
+        action = next(episode.actions, RESET)
+        if action == RESET and may_reset and not episode.steps:
             return behaviours.random_action(self.model, self.rng)  # resets alone would never use up the budget
         if action == RESET and not may_reset:
-            trip.exploits, trip.actions = False, self._pass_time(trip)
-            return next(trip.actions)
+            episode.exploits, episode.actions = False, self._pass_time(episode)
+            return next(episode.actions)
         return action
 
     def record(
-        self, trip: Trip, action: int, key: int, sight: int, reward: float, terminated: bool, lives: float
+        self, episode: Episode, action: int, key: int, sight: int, reward: float, terminated: bool, lives: float
     ) -> None:
         """Learn from a step."""
         model = self.model
         self.steps += 1
-        if trip.steps >= self.horizon:
+        if episode.steps >= self.horizon:
             self.horizon = NO_HORIZON
         if model.has_rewards:
-            self._credit += self._share - trip.exploits
-        if trip.replaying:
-            _, state, expected_reward, _, _ = trip.replaying[trip.steps + 1]
+            self._credit += self._share - episode.exploits
+        if episode.replaying:
+            _, state, expected_reward, _, _ = episode.replaying[episode.steps + 1]
             if reward == expected_reward and (state < 0 or key == model.memory.keys.item(state)):
                 # The model has this step already; counting it again would make one path look like the rule.
-                trip.advance(action, key, state, sight, reward, lives)
-                trip.replayed = trip.steps
-                self.archive.replays += trip.steps + 1 == len(trip.replaying)
+                episode.advance(action, key, state, sight, reward, lives)
+                episode.replayed = episode.steps
+                self.archive.replays += episode.steps + 1 == len(episode.replaying)
                 return
-            trip.replaying = []
+            episode.replaying = []
             self.archive.give_up()
             if self._inherited:  # that shows another env, not a random one
                 self.meet_env()
         known = model.n_states
-        state = model.record(trip.key, trip.state, action, key, reward, terminated)
+        state = model.record(episode.key, episode.state, action, key, reward, terminated)
         if state >= 0:
             model.sights[state] = sight
         if model.n_states > known:
             self._news_at = self.steps
-            if trip.steps == 0 and (start := model.locate(trip.key)) >= 0:
-                model.sights[start] = trip.trail[0][3]
-                trip.trail[0] = (0, start, *trip.trail[0][2:])
-        trip.advance(action, key, state, sight, reward, lives)
-        if reward > 0 and len(model.goals) > 2 * self._goals_backed_up and trip.steps < MAX_TRAIL:
-            self._goals_backed_up, trail = len(model.goals), np.array(trip.trail, STEP)
+            if episode.steps == 0 and (start := model.locate(episode.key)) >= 0:
+                model.sights[start] = episode.trail[0][3]
+                episode.trail[0] = (0, start, *episode.trail[0][2:])
+        episode.advance(action, key, state, sight, reward, lives)
+        if reward > 0 and len(model.goals) > 2 * self._goals_backed_up and episode.steps < MAX_TRAIL:
+            self._goals_backed_up, trail = len(model.goals), np.array(episode.trail, STEP)
             model.back_up(trail["state"], trail["reward"])
 
-    def finish(self, trip: Trip, *, terminated: bool = False, truncated: bool = False) -> None:
+    def finish(self, episode: Episode, *, terminated: bool = False, truncated: bool = False) -> None:
         """File an episode, whether it ended or was cut short."""
         self.episodes += 1
         if truncated and not terminated:
-            self.horizon = trip.steps if self.horizon == NO_HORIZON else self.horizon
-        if self.archive.usable and trip.steps:
-            trail, ended = np.array(trip.trail, STEP), (terminated or truncated) and trip.steps < MAX_TRAIL
+            self.horizon = episode.steps if self.horizon == NO_HORIZON else self.horizon
+        if self.archive.usable and episode.steps:
+            trail, ended = np.array(episode.trail, STEP), (terminated or truncated) and episode.steps < MAX_TRAIL
             self.archive.keep_if_best(trail, ended)
-            self.archive.add(trail, trip.replayed, ended)
+            self.archive.add(trail, episode.replayed, ended)
 
-    def offer(self, trip: Trip) -> None:
+    def offer(self, episode: Episode) -> None:
         """Let an episode in progress count as the best, if it is."""
-        if self.archive.usable and trip.steps:
-            self.archive.keep_if_best(np.array(trip.trail, STEP), ended=False)
+        if self.archive.usable and episode.steps:
+            self.archive.keep_if_best(np.array(episode.trail, STEP), ended=False)
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         counts = [self.steps, self.episodes, self.quota, self._quota_since, self._news_at]
@@ -158,36 +158,36 @@ class Learner:
         self.start_key = next(iter(arrays["start"].tolist()), None)
         self._goals_backed_up = len(self.model.goals)
 
-    def _spend(self, trip: Trip) -> Iterator[int]:
+    def _spend(self, episode: Episode) -> Iterator[int]:
         model, rng = self.model, self.rng
         if self.exploration_values is not None:
-            yield from behaviours.follow_heterogeneity(trip, model, self.exploration_values, rng)
+            yield from behaviours.follow_heterogeneity(episode, model, self.exploration_values, rng)
         elif self._credit > 0:
-            yield from self._exploit(trip)
-        elif self._should_revisit(trip):
+            yield from self._exploit(episode)
+        elif self._should_revisit(episode):
             self._share = 0.0 if model.blur > TOO_BLURRED else EXPLORING_SHARE
-            yield from Revisit(trip, model, self.archive, rng)
+            yield from GoExplore(episode, model, self.archive, rng)
         else:
-            yield from self._explore(trip)
+            yield from self._explore(episode)
 
-    def _should_revisit(self, trip: Trip) -> bool:
+    def _should_revisit(self, episode: Episode) -> bool:
         model = self.model
         if model.is_exact or not self.archive.usable or not self.archive.trails:
             return False
-        stalled = self._barren.get(trip.state) == model.n_edges or self.steps - self._news_at > 4 * model.n_states
+        stalled = self._barren.get(episode.state) == model.n_edges or self.steps - self._news_at > 4 * model.n_states
         return model.blur > TOO_BLURRED or (stalled and self.rng.random() < 0.5)
 
-    def _explore(self, trip: Trip) -> Iterator[int]:
-        model, start = self.model, trip.state
+    def _explore(self, episode: Episode) -> Iterator[int]:
+        model, start = self.model, episode.state
         if self._barren.get(start) != model.n_edges:
             # In a deterministic env, a step that keeps failing was spoiled earlier in this episode. A reset mends that.
             patience = FAILURES if self.archive.usable else math.inf
-            for action in behaviours.explore(trip, self.frontier, self.rng, 1, self.horizon, patience):
+            for action in behaviours.explore(episode, self.frontier, self.rng, 1, self.horizon, patience):
                 self._share, self._barren_streak = EXPLORING_SHARE, 0
                 yield action
                 if self.archive.usable and model.blur > TOO_BLURRED:
                     return
-            if trip.steps:
+            if episode.steps:
                 return
             self._barren[start] = model.n_edges
         self._barren_streak += 1
@@ -195,32 +195,32 @@ class Learner:
             return
         self._share = EXACT_SHARE if model.is_exact else RANDOM_SHARE
         if model.is_exact and not model.has_rewards and self.episodes % 4 == 0:
-            yield from islice(behaviours.tour(trip, model, self.rng), self._stint())
-        yield from islice(self._try_again(trip), self._stint())
+            yield from islice(behaviours.tour(episode, model, self.rng), self._stint())
+        yield from islice(self._try_again(episode), self._stint())
 
-    def _try_again(self, trip: Trip) -> Iterator[int]:
+    def _try_again(self, episode: Episode) -> Iterator[int]:
         """Sample the least tried actions: outcomes may be random, and rewards may have changed."""
         model = self.model
         # A few states that are very hard to reach must not hold all the others back.
         overdue = self.steps - self._quota_since > 3 * self.quota * model.n_states * model.n_actions
-        if overdue or (trip.steps == 0 and self.frontier.plan(trip.state, self.quota, self.horizon) is None):
+        if overdue or (episode.steps == 0 and self.frontier.plan(episode.state, self.quota, self.horizon) is None):
             self.quota, self._quota_since = min(self.quota * 3 // 2, 2**31), self.steps
-        yield from behaviours.explore(trip, self.frontier, self.rng, self.quota, self.horizon)
+        yield from behaviours.explore(episode, self.frontier, self.rng, self.quota, self.horizon)
 
-    def _exploit(self, trip: Trip) -> Iterator[int]:
+    def _exploit(self, episode: Episode) -> Iterator[int]:
         model, archive = self.model, self.archive
-        trip.exploits = True
+        episode.exploits = True
         if archive.usable and not model.is_exact and len(archive.best) > 1 and self.rng.random() < 0.5:
-            yield from replay(trip, archive.best)
-        if not (trip.steps and archive.usable):
+            yield from replay(episode, archive.best)
+        if not (episode.steps and archive.usable):
             model.solve(BACKUPS_PER_STEP * (self.steps - self._solved_at))
             self._solved_at = self.steps
-            yield from islice(behaviours.exploit(trip, model, self.rng), self._stint())
+            yield from islice(behaviours.exploit(episode, model, self.rng), self._stint())
 
-    def _pass_time(self, trip: Trip) -> Iterator[int]:
+    def _pass_time(self, episode: Episode) -> Iterator[int]:
         """For an env that cannot be reset now."""
         while True:
-            yield from behaviours.explore(trip, self.frontier, self.rng, self.quota, NO_HORIZON)
+            yield from behaviours.explore(episode, self.frontier, self.rng, self.quota, NO_HORIZON)
             for _ in range(20 + self.model.n_states // 50):  # the search that found nothing was a long one
                 yield behaviours.random_action(self.model, self.rng)
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sb3_subgoals.agent.odds import Odds
+from sb3_subgoals.agent.discovery_rates import DiscoveryRates
 from sb3_subgoals.graph.hierarchy import Hierarchy
 from sb3_subgoals.graph.memory import NeighbourMemory, grown
 from sb3_subgoals.saving import Arrays
@@ -21,15 +21,15 @@ class WorldModel:
 
     By state and action, ``tries`` counts all attempts and ``losses`` those that ended an episode or cost a life.
     ``masked`` flags the actions that the env's mask forbade on the last visit.
-    By state, ``entries`` is the action that first led there, ``phases`` is as in ``Odds``, and ``sights`` is what
-    ``predict`` would see there.
+    By state, ``entries`` is the action that first led there, ``phases`` is as in ``DiscoveryRates``, and
+    ``sights`` is what ``predict`` would see there.
     """
 
     def __init__(self, n_actions: int, gamma: float, max_states: int) -> None:
         self.n_actions, self.gamma = n_actions, gamma
         self.memory = NeighbourMemory(max_states=min(max_states, MAX_PAIRS // n_actions))
         self.expected = ExpectedValues(self.memory, gamma)
-        self.odds = Odds(n_actions)
+        self.rates = DiscoveryRates(n_actions)
         self.goals: dict[int, float] = {}  # the states that have paid, and how much at first
         self.n_states = self.n_edges = 0
         self.repeats = self.forks = 0  # pairs tried again, and outcomes beyond a pair's first
@@ -135,8 +135,8 @@ class WorldModel:
             "entries": rows["entry"],
             "sights": rows["sight"],
             "phases": rows["phase"],
-            "odds_by_entry": self.odds.by_entry,
-            "odds_by_phase": self.odds.by_phase[: self.odds.n_phases],
+            "odds_by_entry": self.rates.by_entry,
+            "odds_by_phase": self.rates.by_phase[: self.rates.n_phases],
             "last_rewards": self._last_reward[: self.n_edges],
             "ended": self.ended[: self.n_edges],
             "reward_sums": outcomes["reward"],
@@ -160,11 +160,11 @@ class WorldModel:
         if self.masked.all(axis=1).any():
             raise ValueError("its masks leave a state no action")
         self.entries[:n_states] = check_indices("entries", arrays["entries"], self.n_actions)
-        odds = self.odds
-        odds.n_phases = len(arrays["odds_by_phase"])
-        odds.by_entry[:] = check_indices("counts", arrays["odds_by_entry"], 2**62)
-        odds.by_phase[: odds.n_phases] = check_indices("counts", arrays["odds_by_phase"], 2**62)
-        self.phases[:n_states] = check_indices("phases", arrays["phases"], min(odds.n_phases, len(odds.by_phase)))
+        rates = self.rates
+        rates.n_phases = len(arrays["odds_by_phase"])
+        rates.by_entry[:] = check_indices("counts", arrays["odds_by_entry"], 2**62)
+        rates.by_phase[: rates.n_phases] = check_indices("counts", arrays["odds_by_phase"], 2**62)
+        self.phases[:n_states] = check_indices("phases", arrays["phases"], min(rates.n_phases, len(rates.by_phase)))
         self._last_reward[:n_edges], self.ended[:n_edges] = arrays["last_rewards"], arrays["ended"]
         self.flush()
         outcomes = self.expected.outcomes[:n_edges]
@@ -183,13 +183,13 @@ class WorldModel:
         self.tries[state, action] = min(tries + 1, 2**32 - 1)
         phase = self.phases.item(state)
         if tries:
-            self.odds.delay += 1
+            self.rates.delay += 1
             self.repeats += tries == 1
             self.forks += is_new_outcome
         else:
-            phase = self.odds.count(phase, self.entries.item(state), action, found)
+            phase = self.rates.count(phase, self.entries.item(state), action, found)
             if not found and self.phases.item(target) < phase:
-                self.odds.set_back()
+                self.rates.set_back()
         if found:
             self.entries[target], self.phases[target] = action, phase
 

@@ -7,7 +7,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from sb3_subgoals.agent.feeds import list_actions
+from sb3_subgoals.agent.adapters import list_actions
 from sb3_subgoals.agent.subgoal_agent import SubgoalAgent
 from sb3_subgoals.checks import check_count
 from sb3_subgoals.encoders.batches import batch_of
@@ -48,7 +48,7 @@ class SubgoalOptions(gym.Wrapper, gym.utils.RecordConstructorArgs):
         gym.Wrapper.__init__(self, env)
         agent = SubgoalAgent.load(agent) if isinstance(agent, str | os.PathLike) else agent
         agent.check_spaces(env.observation_space, env.action_space)
-        self._senses, self._memory, self._hierarchy = agent.senses, agent.memory, agent.hierarchy
+        self._observer, self._memory, self._hierarchy = agent.observer, agent.memory, agent.hierarchy
         self._actions, self.max_steps = list_actions(env.action_space), check_count("max_steps", max_steps)
         self._goals = self._default_goals() if subgoals is None else self._memory.index(subgoals)
         if not len(self._goals):
@@ -93,7 +93,7 @@ class SubgoalOptions(gym.Wrapper, gym.utils.RecordConstructorArgs):
         return move if move >= 0 and self._allowed[move] else -1
 
     def _note(self, observation: Any, info: dict[str, Any], over: bool = False) -> None:
-        keys = self._senses.encoder.encode(batch_of(self._senses.space, observation), [info])
+        keys = self._observer.encoder.encode(batch_of(self._observer.space, observation), [info])
         self._state = int(self._memory.index(keys)[0])
         if self._masks and not over:
             self._allowed = self._list.allowed(self._masks())

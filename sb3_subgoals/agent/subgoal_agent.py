@@ -14,7 +14,7 @@ from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback
 from stable_baselines3.common.utils import configure_logger
 from stable_baselines3.common.vec_env import VecEnv
 
-from sb3_subgoals.agent.feeds import Feed, Senses, Step, list_actions, make_feed, stacks_frames
+from sb3_subgoals.agent.adapters import Adapter, Observer, Step, list_actions, make_adapter, stacks_frames
 from sb3_subgoals.agent.learner import EXPLORATIONS, Learner
 from sb3_subgoals.agent.model import WorldModel
 from sb3_subgoals.agent.policy import LOST, Policy
@@ -77,11 +77,11 @@ class SubgoalAgent:
     _policy: Policy
 
     def __init__(self, env: GymEnv | str, seed: int | None = None, **options: Any) -> None:
-        feed, settings = make_feed(env), Settings(**options)
-        if settings.encoder == "auto" and feed.is_wrapped(StateKey):
+        adapter, settings = make_adapter(env), Settings(**options)
+        if settings.encoder == "auto" and adapter.is_wrapped(StateKey):
             settings.encoder = "info"
-        self._set_up(feed.observation_space, feed.action_space, settings, stacks_frames(feed), seed)
-        self._attach(feed, self.seed)
+        self._set_up(adapter.observation_space, adapter.action_space, settings, stacks_frames(adapter), seed)
+        self._attach(adapter, self.seed)
 
     @property
     def memory(self) -> NeighbourMemory:
@@ -112,8 +112,8 @@ class SubgoalAgent:
         if reset_num_timesteps:
             self.num_timesteps = 0
             rollout.recent.clear()
-            if rollout.feed.may_reset or rollout.feed.n_envs > 1:
-                rollout.trips = []
+            if rollout.adapter.may_reset or rollout.adapter.n_envs > 1:
+                rollout.running = []
         total_timesteps += self.num_timesteps
         if not self._custom_logger:
             settings = self.settings
@@ -128,7 +128,7 @@ class SubgoalAgent:
                 self.num_timesteps += len(actions)
                 if keys_changed:
                     self._start_learner()
-                    rollout.trips, logged = [], 0
+                    rollout.running, logged = [], 0
                 if callback is not None or progress_bar:
                     hook.update_locals(_callback_locals(actions, step))
                     if not hook.on_step():
@@ -138,7 +138,7 @@ class SubgoalAgent:
                     hook.on_rollout_end()
                     self.dump_logs()
                     hook.on_rollout_start()
-            self._file_trips()
+            self._file_episodes()
         hook.on_rollout_end()
         hook.on_training_end()
         return self
@@ -160,8 +160,8 @@ class SubgoalAgent:
         :param action_masks: As for ``MaskablePPO``. Default: those that the env last gave in each state.
         """
         refuse_whole_result(observation, self.observation_space)
-        batch, is_batch = self.senses.as_batch(observation)
-        sights = self.senses.sights(batch)
+        batch, is_batch = self.observer.as_batch(observation)
+        sights = self.observer.sights(batch)
         if state is None and episode_start is None and len(self._last_state) == len(sights):
             memories = self._last_state  # callers that drop the state get it back
         else:
@@ -174,7 +174,7 @@ class SubgoalAgent:
         chosen = [self._policy.act(*row, target) for row in zip(sights, memories, starts, allowed, strict=True)]
         for row, (_, located, _) in enumerate(chosen):
             if located < 0:  # a known state is one that the env did show, whatever its space says
-                self.senses.check_in_space(batch, row)
+                self.observer.check_in_space(batch, row)
         self._last_state = chosen
         actions = np.array([self._actions[action] for _, _, action in self._last_state])
         return actions if is_batch else actions[0, ...], (np.array(self._last_state),)
@@ -186,7 +186,7 @@ class SubgoalAgent:
 
     def save(self, path: FilePath) -> None:
         """Write all that was learned. As in SB3, a path without a suffix gets ``.zip``."""
-        self._file_trips()
+        self._file_episodes()
         learner, settings = self.learner, self.settings
         header = {
             "settings": asdict(replace(settings, encoder="function") if callable(settings.encoder) else settings),
@@ -198,7 +198,7 @@ class SubgoalAgent:
             "rng": self._rng.bit_generator.state,
         }
         parts: dict[str, Any] = {"model": learner.model, "archive": learner.archive, "learner": learner}
-        groups = {name: part.to_arrays() for name, part in (parts | {"encoder": self.senses.encoder}).items()}
+        groups = {name: part.to_arrays() for name, part in (parts | {"encoder": self.observer.encoder}).items()}
         write_file(path if Path(path).suffix else f"{path}.zip", FILE_KIND, header, groups)
 
     @classmethod
@@ -223,17 +223,17 @@ class SubgoalAgent:
             agent._set_up(observations, actions, settings, check_flag("stacked", header["stacked"]), header["seed"])
             agent.num_timesteps, agent._rng.bit_generator.state = int(header["num_timesteps"]), header["rng"]
             learner = agent.learner
-            agent.senses.encoder.restore(groups.get("encoder", {}))
+            agent.observer.encoder.restore(groups.get("encoder", {}))
             learner.model.restore(groups["model"])
             learner.archive.restore(groups["archive"], learner.model.n_states, learner.model.n_actions)
             learner.restore(groups["learner"])
         if env is not None:
-            agent._attach(make_feed(env), agent._next_seed())
+            agent._attach(make_adapter(env), agent._next_seed())
         return agent
 
     def set_env(self, env: GymEnv | str, force_reset: bool = True) -> None:
         """Go on in an env with the same states and moves. Its rewards, starts and time limit may differ."""
-        self._attach(make_feed(env), self._next_seed())
+        self._attach(make_adapter(env), self._next_seed())
         self.learner.change_env()
 
     def check_spaces(self, observation_space: gym.Space, action_space: gym.Space) -> None:
@@ -243,7 +243,7 @@ class SubgoalAgent:
                 raise ValueError(f"The agent learned with the space {ours}, but this env has {theirs}.")
 
     def get_env(self) -> VecEnv | None:
-        return None if self._rollout is None else self._rollout.feed.venv
+        return None if self._rollout is None else self._rollout.adapter.venv
 
     def get_vec_normalize_env(self) -> None:
         """SB3's callbacks ask; the agent never has one."""
@@ -271,7 +271,7 @@ class SubgoalAgent:
     ) -> None:
         self.observation_space, self.action_space, self.settings = observations, actions, settings
         self.seed = None if seed is None else check_count("seed", seed, low=0)
-        self.senses = Senses(make_encoder(observations, settings.encoder, stacked=stacked))
+        self.observer = Observer(make_encoder(observations, settings.encoder, stacked=stacked))
         self.num_timesteps, self._started = 0, (time.perf_counter(), 0)
         self.logger, self._custom_logger = Logger(None, []), False
         self._actions, self._stacked, self._rng = list_actions(actions), stacked, np.random.default_rng(self.seed)
@@ -281,12 +281,12 @@ class SubgoalAgent:
     def _start_learner(self) -> None:
         model = WorldModel(len(self._actions), self.settings.gamma, self.settings.max_states)
         self.learner = Learner(model, self._rng, self.settings.exploration)
-        self._policy = Policy(self.learner, self.senses.privileged)
+        self._policy = Policy(self.learner, self.observer.privileged)
         self._last_state = []
 
-    def _attach(self, feed: Feed, seed: int | None) -> None:
-        self.check_spaces(feed.observation_space, feed.action_space)
-        self.n_envs, self._rollout = feed.n_envs, Rollout(feed, self.senses, self._actions, seed)
+    def _attach(self, adapter: Adapter, seed: int | None) -> None:
+        self.check_spaces(adapter.observation_space, adapter.action_space)
+        self.n_envs, self._rollout = adapter.n_envs, Rollout(adapter, self.observer, self._actions, seed)
 
     def _next_seed(self) -> int | None:
         return None if self.seed is None else int(self._rng.integers(2**31))
@@ -296,9 +296,9 @@ class SubgoalAgent:
             raise ValueError("The agent has no env. Pass one to load, or call set_env.")
         return self._rollout
 
-    def _file_trips(self) -> None:
-        for trip in self._rollout.trips if self._rollout else ():
-            self.learner.offer(trip)
+    def _file_episodes(self) -> None:
+        for episode in self._rollout.running if self._rollout else ():
+            self.learner.offer(episode)
 
     def _state_of(self, key: int) -> int:
         if (state := self.learner.model.locate(key)) < 0:

@@ -1,7 +1,7 @@
 """Online planning with subgoals, on compiled forward models and on any Gymnasium env with discrete actions."""
 
-from sb3_subgoals.planning.models import ForwardModel, forward_model
 from sb3_subgoals.planning.planner import Planner
 from sb3_subgoals.planning.settings import MCTS, QDSMCTS, SMCTS, ArchiveSettings
+from sb3_subgoals.planning.simulators.models import ForwardModel, forward_model
 
 __all__ = ["MCTS", "QDSMCTS", "SMCTS", "ArchiveSettings", "ForwardModel", "Planner", "forward_model"]

@@ -26,7 +26,7 @@ _OPTIONS = {"_nrt": False, "forceinline": True, "error_model": "numpy"}
 @cache
 def _digest(folder: Path) -> str:
     """Of the files in a folder that hold compiled code."""
-    sources = [path.read_bytes() for path in sorted(folder.glob("*.py"))]
+    sources = [path.read_bytes() for path in sorted(folder.rglob("*.py"))]
     compiled = [source for source in sources if re.search(rb"@(jitable|kernel|compiled_methods)", source)]
     return hashlib.sha256(b"".join(compiled)).hexdigest()[:12]
 

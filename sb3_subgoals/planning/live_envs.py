@@ -12,8 +12,8 @@ from stable_baselines3.common.vec_env.util import dict_to_obs
 from sb3_subgoals.encoders.actions import MAX_COMBINATIONS
 from sb3_subgoals.layers import layers
 from sb3_subgoals.planning.actions import DISCRETE_SPACES, ActionList
-from sb3_subgoals.planning.finalizers import drop_finalizers
-from sb3_subgoals.planning.twins import active_layers, held_objects, is_instance
+from sb3_subgoals.planning.simulators.copies import active_layers, held_objects, is_instance
+from sb3_subgoals.planning.simulators.finalizers import drop_finalizers
 
 FOREIGN_OBSERVATION = (
     "The observation is not that of the planner's env. A Planner simulates from its own env's present state, so "

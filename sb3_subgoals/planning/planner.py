@@ -11,7 +11,7 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_subgoals.checks import check_count, check_size
 from sb3_subgoals.planning.actions import ActionList, allowed_number, mask_method
-from sb3_subgoals.planning.env_simulator import Hooks, policy_of, value_of
+from sb3_subgoals.planning.controller import Controller
 from sb3_subgoals.planning.live_envs import (
     FOREIGN_OBSERVATION,
     check_env,
@@ -23,8 +23,8 @@ from sb3_subgoals.planning.live_envs import (
     split,
     unwrapped_observations,
 )
-from sb3_subgoals.planning.pilot import Pilot
 from sb3_subgoals.planning.settings import QDSMCTS, SMCTS, Settings, resolve
+from sb3_subgoals.planning.simulators.env_simulator import Hooks, policy_of, value_of
 from sb3_subgoals.planning.tree import Tree
 
 DEFAULT_BUDGET = 50_000
@@ -87,23 +87,25 @@ class Planner:
         envs = live_envs(env)
         # Spawned streams differ from that of an env reset with the same seed.
         streams = np.random.default_rng(seed).spawn(len(envs))
-        self._pilots = [Pilot(live, self.settings, hooks, rng) for live, rng in zip(envs, streams, strict=True)]
+        self._controllers = [
+            Controller(live, self.settings, hooks, rng) for live, rng in zip(envs, streams, strict=True)
+        ]
 
     @property
     def model_calls(self) -> int:
         """Every env step simulated so far, checks included."""
-        return sum(pilot.calls for pilot in self._pilots)
+        return sum(controller.calls for controller in self._controllers)
 
     @property
     def stochastic(self) -> bool:
         """Whether the planner has seen chance play a part in the env."""
-        return any(pilot.mirror.stochastic for pilot in self._pilots)
+        return any(controller.sync.stochastic for controller in self._controllers)
 
     def tree(self, index: int = 0) -> Tree:
         """A copy of the search tree for one env, as it stands after the last ``predict``."""
-        if self._pilots[index].search is None:
+        if self._controllers[index].search is None:
             raise RuntimeError("There is no tree before the first predict.")
-        tree = self._pilots[index].search.tree
+        tree = self._controllers[index].search.tree
         return Tree(*(table[: tree.size[0]].copy() for table in tree))
 
     def predict(
@@ -123,7 +125,7 @@ class Planner:
         refuse_whole_result(observation, self.env.observation_space)
         batched = is_batch(observation, self.env.observation_space)
         observations = split(observation) if batched else [observation]
-        count = len(self._pilots)
+        count = len(self._controllers)
         if len(observations) != count:
             raise ValueError(f"Got {len(observations)} observations for {count} envs. {FOREIGN_OBSERVATION}")
         wrapped = isinstance(self.env, VecEnv) and self.env is not self.env.unwrapped
@@ -133,12 +135,12 @@ class Planner:
         starts = np.broadcast_to(False if episode_start is None else episode_start, count)
 
         actions = []
-        for index, (pilot, live) in enumerate(zip(self._pilots, live_envs(self.env), strict=True)):
+        for index, (controller, live) in enumerate(zip(self._controllers, live_envs(self.env), strict=True)):
             deadline = self.milliseconds and started + self.milliseconds / 1000 * (index + 1) / count
             shown = (own or observations)[index]
             if wrapped and own is None and (raw := current_observation(live)) is not None:
                 shown = raw
-            number = pilot.act(live, shown, bool(starts[index]), self.budget or _UNLIMITED, deadline)
+            number = controller.act(live, shown, bool(starts[index]), self.budget or _UNLIMITED, deadline)
             if masks := mask_method(live):
                 number = allowed_number(number, self._actions.allowed(masks()))
             actions.append(self._actions[number])

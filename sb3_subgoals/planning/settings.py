@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from sb3_subgoals.planning.expansions import ActionExpansion, NoveltyExpansion, PredicateExpansion
+from sb3_subgoals.planning.mcts.expansions import ActionExpansion, NoveltyExpansion, PredicateExpansion
 
 MAX_THREADS = 64
 _SHARES = {"discount", "share", "alpha"}
@@ -114,10 +114,10 @@ class QDSMCTS(MCTS):
 
 @dataclass(frozen=True, kw_only=True)
 class ArchiveSettings(Settings):
-    """The default search: sweeps under one quality-diversity archive. It works out what is left as None.
+    """The default search: beams under one quality-diversity archive. It works out what is left as None.
 
-    :param width: The states kept at each depth of a sweep
-    :param threads: Sweeps to run at once, on a compiled and deterministic model. They share the budget, so more than
+    :param width: The states kept at each depth of a beam
+    :param threads: Beams to run at once, on a compiled and deterministic model. They share the budget, so more than
         one pays only under a time limit.
     """
 

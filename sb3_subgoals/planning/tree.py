@@ -24,7 +24,7 @@ NODE = np.dtype(
         ("reward", np.float64),  # along that macro-action, when last played
         ("lowest", np.float64),  # return from this node's state
         ("highest", np.float64),
-        ("gain", np.float64),  # the env's reward since the start of a low-level search or a sweep
+        ("gain", np.float64),  # the env's reward since the start of a low-level search or a beam
         ("inner", np.int32),  # the root of this node's low-level search
         ("samples", np.int32),  # low-level steps taken from this node
         ("expanded", np.bool_),

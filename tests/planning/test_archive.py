@@ -11,8 +11,8 @@ from scipy.sparse.csgraph import dijkstra
 
 from sb3_subgoals import Planner
 from sb3_subgoals.planning import ArchiveSettings, forward_model
-from sb3_subgoals.planning.behaviours import derive_behaviour
-from sb3_subgoals.planning.scout import Scout
+from sb3_subgoals.planning.archive.go_explore import GoExplore
+from sb3_subgoals.planning.simulators.behaviours import derive_behaviour
 
 
 def play(env, planner, seed=0, after_predict=lambda: None):
@@ -54,7 +54,7 @@ def test_a_whole_tour_is_flown_and_never_lost_once_found(kind, threads):
     planner, promises = Planner(env, ArchiveSettings(threads=threads), 10_000, seed=0), []
 
     def note_the_promised_end():
-        search = planner._pilots[0].search
+        search = planner._controllers[0].search
         plan = getattr(search, "members", [search])[0].plan
         promises.append(len(promises) + 1 + plan.ticks.sum() if plan.terminates[-1:].any() else np.inf)
 
@@ -117,20 +117,20 @@ def test_images_are_shrunk_to_levels_of_block_means(shape):
     assert np.abs(behaviour - means.ravel() * 12 / 255).max() <= 0.5 + 1e-6
 
 
-def test_a_scout_finds_the_first_key_of_montezumas_revenge():
+def test_a_go_explore_finds_the_first_key_of_montezumas_revenge():
     env = gym.make(
         "ALE/MontezumaRevenge-v5", repeat_action_probability=0.0, obs_type="grayscale", max_episode_steps=600
     )
     planner = Planner(env, budget=400, seed=0)
 
     def stop_thinking_once_it_is_found():
-        if (planner._pilots[0].search.plan.advantages > 0).any():
+        if (planner._controllers[0].search.plan.advantages > 0).any():
             planner.budget = 1
 
     assert max(play(env, planner, after_predict=stop_thinking_once_it_is_found)[0]) == 100
 
 
-def test_more_actions_than_a_sweep_can_store_are_refused():
+def test_more_actions_than_a_beam_can_store_are_refused():
     env = Gamble(1.0)
     env.action_space = gym.spaces.Discrete(20_000)
     with pytest.raises(ValueError, match="at most 8192 actions"):
@@ -202,7 +202,7 @@ def test_under_chance_a_hidden_key_is_fetched_and_bait_is_left():
     assert [sum(play(env, Planner(env, budget=1000, seed=seed), seed)[0]) for seed in range(3)] == [1, 1, 1]
 
 
-def test_a_scout_grows_the_same_tree_compiled_and_not(monkeypatch):
+def test_a_go_explore_grows_the_same_tree_compiled_and_not(monkeypatch):
     class Flicker(NamedTuple):
         length: int
 
@@ -229,14 +229,14 @@ def test_a_scout_grows_the_same_tree_compiled_and_not(monkeypatch):
             return self.state
 
     forward_model()(Flicker)
-    monkeypatch.setattr("sb3_subgoals.planning.archive_search.DROUGHT", 1)
+    monkeypatch.setattr("sb3_subgoals.planning.archive.search.PATIENCE", 1)
     trees = []
     for hooks in {}, {"behaviour": lambda observation: observation}:
         env = FlickerEnv()
         planner, (observation, _) = Planner(env, budget=100, seed=0, **hooks), env.reset()
         for _ in range(6):
             observation = env.step(int(planner.predict(observation)[0]))[0]
-        assert isinstance(planner._pilots[0].search.sweep, Scout)
+        assert isinstance(planner._controllers[0].search.beam, GoExplore)
         trees.append(planner.tree().behaviours)
     assert len(trees[0]) > 20 and np.array_equal(*trees)
 
@@ -283,7 +283,7 @@ def test_grid_squares_are_stepped_singly_whatever_else_is_observed():
     space = gym.spaces.Tuple([gym.spaces.MultiDiscrete([8, 8]), gym.spaces.Discrete(9)])
     env = gym.wrappers.TransformObservation(Terrain(np.ones((8, 8))), lambda place: (place, 0), space)
     planner = Planner(env, budget=500, seed=0)
-    assert (len(play(env, planner)[0]), planner._pilots[0].search.scales.repeat) == (7, 1)
+    assert (len(play(env, planner)[0]), planner._controllers[0].search.scales.repeat) == (7, 1)
 
 
 class Wager(gym.Env):
@@ -320,5 +320,5 @@ def test_a_counter_that_matters_is_not_left_out():
     planner, observation = Planner(env, budget=4000, seed=0), env.reset(seed=0)[0]
     for _ in range(4):
         observation = env.step(int(planner.predict(observation)[0]))[0]
-    search = planner._pilots[0].search
+    search = planner._controllers[0].search
     assert len(search._counters) == 2 and not search._trusts_table

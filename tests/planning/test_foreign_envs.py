@@ -18,9 +18,9 @@ from stable_baselines3.common.monitor import Monitor
 
 from sb3_subgoals import Planner
 from sb3_subgoals.planning import MCTS
-from sb3_subgoals.planning.env_simulator import EnvSimulator, Hooks
-from sb3_subgoals.planning.models import LIVE, RUNNING, START, TERMINATED
-from sb3_subgoals.planning.twins import env_fingerprint, fingerprint
+from sb3_subgoals.planning.simulators.copies import env_fingerprint, fingerprint
+from sb3_subgoals.planning.simulators.env_simulator import EnvSimulator, Hooks
+from sb3_subgoals.planning.simulators.models import LIVE, RUNNING, START, TERMINATED
 
 gym.register_envs(ale_py)
 
@@ -97,7 +97,7 @@ ENVS = {
 
 
 @pytest.mark.parametrize("make", ENVS.values(), ids=ENVS)
-def test_a_restored_twin_repeats_what_the_live_env_then_does(make):
+def test_a_restored_copy_repeats_what_the_live_env_then_does(make):
     env, rng = make(), np.random.default_rng(0)
     env.reset(seed=0)
     for action in (1, 0, 1):
@@ -153,7 +153,7 @@ def test_simulations_do_not_foresee_a_slippery_step():
         observation, _ = env.reset(seed=seed)
         planner = Planner(env, MCTS(depth=1), 2, seed=seed)
         action = int(planner.predict(observation)[0])
-        foreseen += planner._pilots[0].mirror.simulator.observation == env.step(action)[0]
+        foreseen += planner._controllers[0].sync.simulator.observation == env.step(action)[0]
     assert 12 < foreseen < 40  # a third to five ninths agree by chance
 
 
@@ -256,7 +256,7 @@ def test_minigrid_snapshots_keep_box_contents_and_the_step_count():
     for _ in range(3):
         simulator.load(LIVE)
         outcomes = [simulator.advance(action, 1, rng)[2] for action in (5, 3, 6)]
-        assert (simulator.twin.base.carrying.color, outcomes) == ("blue", [0, 0, 2])
+        assert (simulator.copy.base.carrying.color, outcomes) == ("blue", [0, 0, 2])
     assert env.grid.get(2, 1).type == "box"
 
 
@@ -266,16 +266,16 @@ def test_sticky_actions_are_modelled_outside_the_emulator():
     for _ in range(400):
         simulator.load(LIVE)
         simulator.advance(2, 1, rng)
-        stuck += simulator.twin.ale.held == 0
+        stuck += simulator.copy.ale.held == 0
     assert stuck == pytest.approx(100, abs=25)
-    assert simulator.twin.ale.getFloat("repeat_action_probability") == 0
+    assert simulator.copy.ale.getFloat("repeat_action_probability") == 0
 
 
 def test_a_lost_life_ends_a_simulation():
     env = steady_atari("MontezumaRevenge")
     simulator = simulator_of(env, env.reset(seed=0)[0])
     assert simulator.advance(4, 100, np.random.default_rng(0))[2] == TERMINATED
-    assert simulator.twin.ale.lives() == env.unwrapped.ale.lives() - 1
+    assert simulator.copy.ale.lives() == env.unwrapped.ale.lives() - 1
 
 
 def test_every_simulated_step_is_counted():

@@ -9,8 +9,8 @@ import pytest
 
 from sb3_subgoals import Planner
 from sb3_subgoals.planning import MCTS, QDSMCTS, SMCTS
-from sb3_subgoals.planning.expansions import snap_to_grid
-from sb3_subgoals.planning.subgoal_selection import collect_candidates, select_subgoals
+from sb3_subgoals.planning.mcts.expansions import snap_to_grid
+from sb3_subgoals.planning.mcts.subgoal_selection import collect_candidates, select_subgoals
 from sb3_subgoals.planning.tree import NONE, ROOT, add_node, back_up, new_tree, reroot, select_child
 
 
@@ -47,7 +47,7 @@ def root_children(env, settings, budget, **hooks):
     """The macro-actions at the root after one search, by the place that each leads to."""
     planner = Planner(env, settings, budget, seed=0, **hooks)
     planner.predict(env.reset()[0])
-    search = planner._pilots[0].search
+    search = planner._controllers[0].search
     search.restart(search.simulator)
     search.think(budget, np.random.default_rng(0))
     tree = planner.tree()
@@ -205,7 +205,7 @@ def test_the_compiled_model_and_env_snapshots_grow_identical_trees(search, noise
             actions.append(planner.predict(observation)[0])
             observation = env.step(actions[-1])[0]
         tree = planner.tree()
-        return type(planner._pilots[0].mirror), actions, planner.model_calls, tree.nodes.tolist()
+        return type(planner._controllers[0].sync), actions, planner.model_calls, tree.nodes.tolist()
 
     compiled, snapshots = grown(lambda env: env), grown(gym.Wrapper)
     assert compiled[0] is not snapshots[0]

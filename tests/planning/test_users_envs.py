@@ -14,8 +14,8 @@ from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecNorm
 from sb3_subgoals import Planner
 from sb3_subgoals.envs.ptsp import PTSPEnv
 from sb3_subgoals.planning import MCTS
-from sb3_subgoals.planning.env_simulator import value_of
-from sb3_subgoals.planning.twins import fingerprint
+from sb3_subgoals.planning.simulators.copies import fingerprint
+from sb3_subgoals.planning.simulators.env_simulator import value_of
 
 
 class Line(gym.Env):
@@ -151,8 +151,8 @@ def test_the_search_carries_on_beside_an_env_that_is_drawn(mode):
     env = gym.wrappers.AddRenderObservation(env) if mode else env
     planner, observation = Planner(env, MCTS(depth=4), 12, 0), env.reset(seed=0)[0]
     env.render()
-    twins = []
+    copies = []
     for _ in range(3):
         observation = env.step(int(planner.predict(observation)[0]))[0]
-        twins.append(planner._pilots[0].mirror.simulator.twin)
-    assert twins[0] is twins[-1] and twins[0].base.render_mode == mode
+        copies.append(planner._controllers[0].sync.simulator.copy)
+    assert copies[0] is copies[-1] and copies[0].base.render_mode == mode

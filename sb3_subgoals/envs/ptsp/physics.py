@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sb3_subgoals.planning.compiling import compiled_methods, jitable
-from sb3_subgoals.planning.models import forward_model, random_index
+from sb3_subgoals.planning.simulators.models import forward_model, random_index
 
 N_ACTIONS = 6
 CLOCK = 1000

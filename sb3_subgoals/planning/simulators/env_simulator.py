@@ -12,10 +12,18 @@ import torch
 from stable_baselines3.common.base_class import BaseAlgorithm
 
 from sb3_subgoals.planning.actions import ActionList, allowed_number
-from sb3_subgoals.planning.behaviours import derive_behaviour
 from sb3_subgoals.planning.compiling import kernel
-from sb3_subgoals.planning.models import LIVE, N_SLOTS, RUNNING, TERMINATED, TRUNCATED, euclidean, random_index
-from sb3_subgoals.planning.twins import Twin, make_twin
+from sb3_subgoals.planning.simulators.behaviours import derive_behaviour
+from sb3_subgoals.planning.simulators.copies import EnvCopy, make_copy
+from sb3_subgoals.planning.simulators.models import (
+    LIVE,
+    N_SLOTS,
+    RUNNING,
+    TERMINATED,
+    TRUNCATED,
+    euclidean,
+    random_index,
+)
 
 ROLLOUT_EPSILON = 0.1
 
@@ -65,12 +73,12 @@ def value_of(model: Any) -> Any:
 
 
 class EnvSimulator:
-    """A :class:`~sb3_subgoals.planning.models.Simulator` that steps a private twin of an env.
+    """A :class:`~sb3_subgoals.planning.simulators.models.Simulator` that steps a private copy of an env.
 
     A slot keeps the observation beside the snapshot, since a restored env may not be able to show it again.
     """
 
-    twin: Twin
+    copy: EnvCopy
 
     def __init__(self, live: gym.Env, hooks: Hooks):
         self._actions = ActionList(live.action_space)
@@ -84,10 +92,10 @@ class EnvSimulator:
 
     def copy_from(self, live: gym.Env, observation: Any) -> None:
         """Put the live env's state in the LIVE slot."""
-        self.twin = make_twin(live, getattr(self, "twin", None))
+        self.copy = make_copy(live, getattr(self, "copy", None))
         self.observation = deepcopy(observation)
-        if hasattr(self.twin.base, "forward_model"):
-            self.model = self.twin.base.forward_model()
+        if hasattr(self.copy.base, "forward_model"):
+            self.model = self.copy.base.forward_model()
         if self.hooks.behaviour or self.model is not None:
             self.behaviour_size = np.size(self._own_behaviour())
         self.save(LIVE)
@@ -96,21 +104,21 @@ class EnvSimulator:
         return self._calls
 
     def load(self, slot: int) -> None:
-        self.twin, snapshot, self.observation = self._slots[slot]
-        self.twin.restore(snapshot)
+        self.copy, snapshot, self.observation = self._slots[slot]
+        self.copy.restore(snapshot)
 
     def save(self, slot: int) -> None:
-        if type(self.twin) is Twin:  # an unknown env may write its next observation over this one
+        if type(self.copy) is EnvCopy:  # an unknown env may write its next observation over this one
             self.observation = deepcopy(self.observation)
-        self._slots[slot] = self.twin, self.twin.save(), self.observation
+        self._slots[slot] = self.copy, self.copy.save(), self.observation
 
     def advance(self, action: int, ticks: int, rng: np.random.Generator) -> tuple[float, int, int]:
-        twin, total = self.twin, 0.0
-        if twin.rng is not rng:
-            twin.draw_from(rng)
+        copy, total = self.copy, 0.0
+        if copy.rng is not rng:
+            copy.draw_from(rng)
         for steps in range(1, ticks + 1):
-            number = allowed_number(action, self._actions.allowed(twin.masks())) if twin.masks else action
-            self.observation, reward, terminated, truncated, _ = twin.step(self._actions[number])
+            number = allowed_number(action, self._actions.allowed(copy.masks())) if copy.masks else action
+            self.observation, reward, terminated, truncated, _ = copy.step(self._actions[number])
             self._calls += 1
             total += float(reward)
             if not math.isfinite(total):
@@ -128,7 +136,7 @@ class EnvSimulator:
     def _own_behaviour(self) -> Any:
         if self.hooks.behaviour:
             return self.hooks.behaviour(self.observation)
-        return self.model.behaviour(self.twin.base.model_state())
+        return self.model.behaviour(self.copy.base.model_state())
 
     def distance(self, first: np.ndarray, second: np.ndarray) -> float:
         if self.hooks.distance:
@@ -138,7 +146,7 @@ class EnvSimulator:
     def at_subgoal(self) -> bool:
         if self.hooks.predicate:
             return bool(self.hooks.predicate(self.observation))
-        return self.model.is_subgoal(self.twin.base.model_state())
+        return self.model.is_subgoal(self.copy.base.model_state())
 
     def rollout_action(self, rng: np.random.Generator) -> int:
         if self.hooks.rollout_policy is None or rng.random() < ROLLOUT_EPSILON:
@@ -155,7 +163,7 @@ class EnvSimulator:
     def leaf_value(self) -> float:
         if self.hooks.leaf_value:
             return float(self.hooks.leaf_value(self.observation))
-        return 0.0 if self.model is None else self.model.heuristic(self.twin.base.model_state())
+        return 0.0 if self.model is None else self.model.heuristic(self.copy.base.model_state())
 
 
 _euclidean = kernel(euclidean)

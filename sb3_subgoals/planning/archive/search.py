@@ -1,21 +1,21 @@
-"""The default search where nothing is left to chance: follow the best plan so far while sweeps try to beat it."""
+"""The default search where nothing is left to chance: follow the best plan so far while beams try to beat it."""
 
 from typing import Any
 
 import numpy as np
 
-from sb3_subgoals.planning.archive import is_wide
-from sb3_subgoals.planning.atlas import MAX_SITES
-from sb3_subgoals.planning.elites import DISCOUNT, advantage, ending_value, is_prize
-from sb3_subgoals.planning.models import LIVE, RUNNING, TERMINATED, play, runtime
-from sb3_subgoals.planning.scout import Scout
-from sb3_subgoals.planning.sweep import Path, Scales, Sweep
+from sb3_subgoals.planning.archive.beam import Beam, Path, Scales
+from sb3_subgoals.planning.archive.cell_graph import MAX_SITES
+from sb3_subgoals.planning.archive.elites import DISCOUNT, advantage, ending_value, is_prize
+from sb3_subgoals.planning.archive.go_explore import GoExplore
+from sb3_subgoals.planning.archive.storage import is_wide
+from sb3_subgoals.planning.simulators.models import LIVE, RUNNING, TERMINATED, play, runtime
 from sb3_subgoals.planning.tree import Tree
 
 LEAST_WIDTH = 128
-BLIND_EVERY = 4  # these sweeps are not guided, so that they can find other rewards and new ways
-LEAD_SHARE = 0.02  # of the remaining plan: how long the agent flies on while one sweep runs
-DROUGHT = 16  # steps with no reward in sight, before a scout goes out; it doubles whenever one finds nothing
+BLIND_EVERY = 4  # these beams are not guided, so that they can find other rewards and new ways
+LEAD_SHARE = 0.02  # of the remaining plan: how long the agent flies on while one beam runs
+PATIENCE = 16  # steps with no reward in sight, before Go-Explore takes over; it doubles whenever one finds nothing
 
 
 def worth(path: Path, baseline: float) -> float:
@@ -30,39 +30,39 @@ def join(first: Path, second: Path) -> Path:
 
 
 class ArchiveSearch:
-    """A sweep starts from an *anchor*: a point of the plan that the agent will reach about when the sweep is over.
+    """A beam starts from an *anchor*: a point of the plan that the agent will reach about when the beam is over.
 
-    The plan beyond the anchor is replaced only by a better one. If the agent gets there first and the sweep is ahead,
-    the agent follows it, and the sweep goes on with the states that can still be reached.
+    The plan beyond the anchor is replaced only by a better one. If the agent gets there first and the beam is ahead,
+    the agent follows it, and the beam goes on with the states that can still be reached.
     """
 
-    def __init__(self, sweep: Sweep, scales: Scales, width: int | None, policy: bool = False):
+    def __init__(self, beam: Beam, scales: Scales, width: int | None, policy: bool = False):
         self.scales, self.fixed_width, self.policy = scales, width, policy
-        self.sweep = self._plain_sweep = sweep
+        self.beam = self._plain_beam = beam
         self.least_calls = 8 * scales.repeat
         self._calls_per_step = 0  # on offer, whether used or not
 
     @property
     def tree(self) -> Tree:
-        return self.sweep.tree
+        return self.beam.tree
 
     def restart(self, simulator: Any) -> None:
         self.simulator = simulator
         self._calls_this_step, self.calls_at_step = 0, simulator.calls()
-        self.sweep = self._plain_sweep
-        self.sweep.use(simulator)
-        may_scout = is_wide(self.sweep.archive) and self.scales.restless and self.scales.baseline <= 0
-        self._scout = Scout(self.sweep) if may_scout else None
-        self._drought, self._patience = 0, DROUGHT
+        self.beam = self._plain_beam
+        self.beam.use(simulator)
+        may_go_explore = is_wide(self.beam.archive) and self.scales.restless and self.scales.baseline <= 0
+        self._go_explore = GoExplore(self.beam) if may_go_explore else None
+        self._unrewarded, self._patience = 0, PATIENCE
         self._play = runtime(play, simulator)
         whole = np.empty(0, dtype=np.int64)
         self.plan = Path(whole, whole, np.empty(0), np.empty(0, dtype=bool), self.tree.behaviours[:0])
-        self._anchor: int | None = None  # how many of the plan's actions come before the running sweep
+        self._anchor: int | None = None  # how many of the plan's actions come before the running beam
         self._following = False
-        self.unchecked = False  # the plan has changed since it was last tested for luck
+        self.unchecked = False  # the plan has changed since it was last tested for chance
         self._seeded = not self.policy
-        self._fruitless = self._sweeps = 0
-        self._slack = 1.2  # on the estimate of how long a sweep takes
+        self._fruitless = self._beams = 0
+        self._slack = 1.2  # on the estimate of how long a beam takes
 
     def think(self, calls: int, rng: np.random.Generator, last: bool = True) -> None:
         stop = self.simulator.calls() + calls
@@ -70,14 +70,14 @@ class ArchiveSearch:
         self._calls_this_step = max(self._calls_this_step, self.simulator.calls() - self.calls_at_step + calls)
         if not self._seeded and calls > 1:
             self.plan, self._seeded = self._policy_path(calls // 2, rng), True
-        while (self._anchor is not None or self._begin(stop - self.simulator.calls(), rng)) and self.sweep.grow(
+        while (self._anchor is not None or self._begin(stop - self.simulator.calls(), rng)) and self.beam.grow(
             stop - self.simulator.calls(), rng
         ):
             self._adopt_if_better()
             self._anchor = None
             promising = worth(self.plan, self.scales.baseline) > 0
             self._fruitless = 0 if promising else self._fruitless + 1
-            if self.sweep.status["ticks"] <= 2 * self.scales.repeat or self.sweep.status["saturated"] == 0:
+            if self.beam.status["ticks"] <= 2 * self.scales.repeat or self.beam.status["saturated"] == 0:
                 break  # it saw all there was to see, and so would another
 
     def act(self, rng: np.random.Generator) -> int:
@@ -85,18 +85,18 @@ class ArchiveSearch:
         return self.step(rng)
 
     def settle(self) -> None:
-        """If the agent has come to the anchor, follow the sweep or give it up."""
+        """If the agent has come to the anchor, follow the beam or give it up."""
         self._calls_per_step, self._calls_this_step = self._calls_this_step, 0
         self.calls_at_step = self.simulator.calls()
         if self._anchor == 0:
             if self._adopt_if_better():
-                self.sweep.follow()
+                self.beam.follow()
                 self._anchor, self._following = 1, True
             else:
                 self._anchor = None
                 self._slack *= 1.2
-        if self._scout:
-            self._watch_for_drought()
+        if self._go_explore:
+            self._count_unrewarded_steps()
 
     def step(self, rng: np.random.Generator) -> int:
         """Take the next step off the plan."""
@@ -111,7 +111,7 @@ class ArchiveSearch:
         return action
 
     def take_plan(self, plan: Path) -> None:
-        """Go over to another search's plan. The running sweep survives if its anchor is on that plan too."""
+        """Go over to another search's plan. The running beam survives if its anchor is on that plan too."""
         if self._anchor is not None:
             ours, theirs = self.plan.cut(None, self._anchor), plan.cut(None, self._anchor)
             if not (np.array_equal(ours.actions, theirs.actions) and np.array_equal(ours.ticks, theirs.ticks)):
@@ -120,19 +120,19 @@ class ArchiveSearch:
         self.unchecked |= not np.array_equal(plan.actions, self.plan.actions)
         self.plan = plan._replace(ticks=plan.ticks.copy())
 
-    def _watch_for_drought(self) -> None:
+    def _count_unrewarded_steps(self) -> None:
         if worth(self.plan, self.scales.baseline) > 0:
-            self._drought, self._patience = 0, DROUGHT
-        elif self.sweep is self._plain_sweep:
-            self._drought += 1
-            if self._drought >= self._patience:
+            self._unrewarded, self._patience = 0, PATIENCE
+        elif self.beam is self._plain_beam:
+            self._unrewarded += 1
+            if self._unrewarded >= self._patience:
                 self._anchor = None
 
     def _adopt_if_better(self) -> bool:
-        """Replace the plan beyond the anchor with the sweep's best, if that gains more, or as much and sees further."""
-        found, held = self.sweep.best_path(), self.plan.cut(self._anchor, None)
+        """Replace the plan beyond the anchor with the beam's best, if that gains more, or as much and sees further."""
+        found, held = self.beam.best_path(), self.plan.cut(self._anchor, None)
         margin = worth(found, self.scales.baseline) - worth(held, self.scales.baseline)
-        # Following a sweep, the plan is only that sweep's earlier guess.
+        # Following a beam, the plan is only that beam's earlier guess.
         guess = self._following or len(held.actions) == 0
         if len(found.actions) and (guess or margin > 1e-9 or (margin > -1e-9 and found.ticks.sum() > held.ticks.sum())):
             self.unchecked = True
@@ -141,10 +141,10 @@ class ArchiveSearch:
         return False
 
     def _begin(self, calls: int, rng: np.random.Generator) -> bool:
-        """Start a sweep, unless the calls do not reach to its anchor or the plan ends before it."""
+        """Start a beam, unless the calls do not reach to its anchor or the plan ends before it."""
         if self.scales.baseline <= 0 and worth(self.plan, self.scales.baseline) == 0:
             self.plan = self.plan.cut(None, 1)  # it leads to nothing, and need not be kept
-        # Each sweep that finds nothing tries finer actions next, down to single steps and round again.
+        # Each beam that finds nothing tries finer actions next, down to single steps and round again.
         halvings = self._fruitless % self.scales.repeat.bit_length()
         scales = self.scales._replace(repeat=self.scales.repeat >> halvings)
         width = self.fixed_width or self._width()
@@ -159,26 +159,26 @@ class ArchiveSearch:
         self.simulator.load(LIVE)
         if self._play(self.simulator, np.repeat(head.actions, head.ticks), 1, rng)[1]:
             return False
-        self._sweeps += 1
-        self.sweep = self._plain_sweep
-        if self._scout and self._drought >= self._patience:
-            self.sweep = self._scout
-            scales, self._drought, self._patience = self.scales, 0, 2 * self._patience
-        self.sweep.begin(scales, width, self._sites(anchor), rng)
+        self._beams += 1
+        self.beam = self._plain_beam
+        if self._go_explore and self._unrewarded >= self._patience:
+            self.beam = self._go_explore
+            scales, self._unrewarded, self._patience = self.scales, 0, 2 * self._patience
+        self.beam.begin(scales, width, self._sites(anchor), rng)
         self._anchor, self._following = anchor, False
         return True
 
     def _sites(self, anchor: int) -> np.ndarray:
         """Where the plan gains rewards after the anchor: half way along each such action, once for each reward."""
         rewarded = np.flatnonzero(is_prize(self.plan.advantages[anchor:], self.scales.baseline)) + anchor
-        if len(rewarded) == 0 or self._sweeps % BLIND_EVERY == 0:
+        if len(rewarded) == 0 or self._beams % BLIND_EVERY == 0:
             return self.plan.behaviours[:0]
         gains = self.plan.advantages[rewarded]
         rewarded = np.repeat(rewarded, np.rint(gains / gains.min()).clip(1, MAX_SITES).astype(int))
         return (self.plan.behaviours[rewarded] + self.plan.behaviours[rewarded - 1]) / 2
 
     def _policy_path(self, steps: int, rng: np.random.Generator) -> Path:
-        """What the user's policy would do: the plan for the sweeps to beat."""
+        """What the user's policy would do: the plan for the beams to beat."""
         rows: list[tuple[Any, ...]] = []
         outcome = RUNNING
         self.simulator.load(LIVE)
@@ -190,7 +190,7 @@ class ArchiveSearch:
         return Path(*map(np.array, zip(*rows, strict=True)))
 
     def _width(self) -> int:
-        """As wide as the budget allows while the sweep stays well ahead of the agent; wider if nothing was found."""
+        """As wide as the budget allows while the beam stays well ahead of the agent; wider if nothing was found."""
         breakeven = self._calls_per_step / self.simulator.n_actions
         width = max(LEAD_SHARE * breakeven, min(LEAST_WIDTH, breakeven / 4)) * 2 ** min(self._fruitless, 8)
         return max(int(min(width, breakeven / 2)), 1)

@@ -1,6 +1,6 @@
 """The default search's last resort on wide and restless behaviours, as in Atari: go back to a rare state, and wander.
 
-A sweep never returns to a state that it has dropped, so one that is kept busy by flicker loses its way. A scout's
+A beam never returns to a state that it has dropped, so one that is kept busy by flicker loses its way. Go-Explore's
 archive has a cell for each level of each axis, a *feature*, and keeps the state that had the feature soonest.
 """
 
@@ -9,33 +9,41 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sb3_subgoals.planning.archive import TABLE_SIZE, Archive
-from sb3_subgoals.planning.cells import feature_key
+from sb3_subgoals.planning.archive.beam import Beam, Scales
+from sb3_subgoals.planning.archive.cells import feature_key
+from sb3_subgoals.planning.archive.elites import advantage, ending_value, record_visit
+from sb3_subgoals.planning.archive.storage import TABLE_SIZE, Archive
 from sb3_subgoals.planning.compiling import jitable, kernel, preload
-from sb3_subgoals.planning.elites import advantage, ending_value, record_visit
-from sb3_subgoals.planning.models import FIRST_FREE_SLOT, RUNNING, START, TERMINATED, Simulator, random_index, runtime
-from sb3_subgoals.planning.sweep import Scales, Sweep
+from sb3_subgoals.planning.simulators.models import (
+    FIRST_FREE_SLOT,
+    RUNNING,
+    START,
+    TERMINATED,
+    Simulator,
+    random_index,
+    runtime,
+)
 from sb3_subgoals.planning.tree import NONE, ROOT, Tree, add_node, has_room
 
 PATIENCE = 6  # actions without a new feature, before a wander ends
 HOLD = 0.5  # the chance of taking the same action again
-STALE_WANDERS = 1500  # without a new feature, before the scout gives up
+STALE_WANDERS = 1500  # without a new feature, before the search gives up
 LEAST_RARITY = 1e-6
 
 # One for each node of the tree. A node that is only on the way to a kept state has no slot.
-CAMP = np.dtype([("depth", np.int64), ("slot", np.int64), ("chosen", np.int64), ("weight", np.float64)])
+ENTRY = np.dtype([("depth", np.int64), ("slot", np.int64), ("chosen", np.int64), ("weight", np.float64)])
 TALLY = np.dtype([(name, np.int64) for name in ("features", "next_slot", "slots", "stale")])
 
 
-class Finds(NamedTuple):
+class FeatureArchive(NamedTuple):
     tally: np.ndarray  # (1,) of TALLY
-    camps: np.ndarray
+    entries: np.ndarray
     features: np.ndarray  # those seen so far
     owners: np.ndarray  # by feature: the node that had it soonest
 
 
 @kernel
-def claim_features(archive: Archive, tree: Tree, finds: Finds, node: int) -> tuple[bool, bool]:
+def claim_features(archive: Archive, tree: Tree, finds: FeatureArchive, node: int) -> tuple[bool, bool]:
     """Count a node's features. Say whether it now owns any, and whether any was new."""
     tally, owns, is_new = finds.tally[0], False, False
     for axis in range(tree.behaviours.shape[1]):
@@ -45,35 +53,35 @@ def claim_features(archive: Archive, tree: Tree, finds: Finds, node: int) -> tup
             finds.features[tally.features] = feature
             tally.features += 1
             is_new = True
-        elif tree.nodes[owner].expanded and finds.camps[owner].depth <= finds.camps[node].depth:
+        elif tree.nodes[owner].expanded and finds.entries[owner].depth <= finds.entries[node].depth:
             continue
         finds.owners[feature], owns = node, True
     return owns, is_new
 
 
 @kernel
-def choose_camp(archive: Archive, tree: Tree, finds: Finds, draw: float) -> int:
+def choose_entry(archive: Archive, tree: Tree, finds: FeatureArchive, draw: float) -> int:
     """A kept state that the agent can still reach, weighted by its rarest feature and by how seldom it was chosen."""
-    camps, total = finds.camps[: tree.size[0]], 0.0
-    for camp in camps:
-        camp.weight = LEAST_RARITY
+    entries, total = finds.entries[: tree.size[0]], 0.0
+    for entry in entries:
+        entry.weight = LEAST_RARITY
     for feature in finds.features[: finds.tally[0].features]:
-        camp = camps[finds.owners[feature]]
-        camp.weight = max(camp.weight, 1 / archive.visits[feature])
-    for node, camp in enumerate(camps):
-        total += camp.weight / (1 + camp.chosen) * (camp.slot != NONE and tree.nodes[node].expanded)
-        camp.weight = total
-    for node, camp in enumerate(camps):
-        if camp.weight > draw * total:
-            camp.chosen += 1
+        entry = entries[finds.owners[feature]]
+        entry.weight = max(entry.weight, 1 / archive.visits[feature])
+    for node, entry in enumerate(entries):
+        total += entry.weight / (1 + entry.chosen) * (entry.slot != NONE and tree.nodes[node].expanded)
+        entry.weight = total
+    for node, entry in enumerate(entries):
+        if entry.weight > draw * total:
+            entry.chosen += 1
             return node
     return NONE
 
 
 @kernel
-def drop_trail(tree: Tree, finds: Finds) -> None:
+def drop_trail(tree: Tree, finds: FeatureArchive) -> None:
     """Remove the latest nodes, back to the last that was kept."""
-    while finds.camps[tree.size[0] - 1].slot == NONE:
+    while finds.entries[tree.size[0] - 1].slot == NONE:
         tree.size[0] -= 1
         node = tree.nodes[tree.size[0]]
         tree.nodes[node.parent].child = node.sibling
@@ -95,14 +103,14 @@ def busiest_leaf(nodes: np.ndarray, start: int) -> int:
 
 
 @jitable
-def wander(simulator: Simulator, archive: Archive, tree: Tree, finds: Finds, stop: int, rng: Any) -> bool:
-    """Hold random actions from a kept state while they bring new features. Say whether the scout's work is over."""
+def wander(simulator: Simulator, archive: Archive, tree: Tree, finds: FeatureArchive, stop: int, rng: Any) -> bool:
+    """Hold random actions from a kept state while they bring new features. Say whether the search is over."""
     status, tally = archive.status[0], finds.tally[0]
-    node = choose_camp(archive, tree, finds, rng.random())
+    node = choose_entry(archive, tree, finds, rng.random())
     tally["stale"] += 1
     if node == NONE or tally["stale"] > STALE_WANDERS:
         return True
-    simulator.load(int(finds.camps[node]["slot"]))
+    simulator.load(int(finds.entries[node]["slot"]))
     repeat, left, action = int(status["repeat"]), PATIENCE, random_index(simulator.n_actions, rng)
     while left and simulator.calls() + repeat <= stop:
         if not has_room(tree, 1) or tally["next_slot"] == tally["slots"]:
@@ -112,20 +120,20 @@ def wander(simulator: Simulator, archive: Archive, tree: Tree, finds: Finds, sto
         if outcome == TERMINATED:
             gain += ending_value(status["baseline"], 0.0)
         if gain < 0:
-            return True  # penalties are something for sweeps to steer by
+            return True  # penalties are something for beams to steer by
         if outcome != RUNNING and gain == 0:
             break
-        depth, node = finds.camps[node]["depth"] + 1, add_node(tree.nodes, tree.size, node, 1)
-        record, camp = tree.nodes[node], finds.camps[node]
+        depth, node = finds.entries[node]["depth"] + 1, add_node(tree.nodes, tree.size, node, 1)
+        record, entry = tree.nodes[node], finds.entries[node]
         record["reward"], record["samples"], record["gain"] = reward, steps, gain
         record["expanded"], record["final"], tree.actions[node, 0] = True, outcome == TERMINATED, action
-        camp["depth"], camp["slot"], camp["chosen"] = depth, NONE, 0
+        entry["depth"], entry["slot"], entry["chosen"] = depth, NONE, 0
         simulator.describe(tree.behaviours[node])
         owns, is_new = claim_features(archive, tree, finds, node)
         if owns or gain > 0:
-            camp["slot"] = tally["next_slot"]
+            entry["slot"] = tally["next_slot"]
             tally["next_slot"] += 1
-            simulator.save(int(camp["slot"]))
+            simulator.save(int(entry["slot"]))
         if gain > 0:
             status["best"] = node
             return True
@@ -136,8 +144,8 @@ def wander(simulator: Simulator, archive: Archive, tree: Tree, finds: Finds, sto
 
 
 @jitable
-def roam(simulator: Simulator, archive: Archive, tree: Tree, finds: Finds, calls: int, rng: Any) -> bool:
-    """Go on scouting for at most ``calls`` model calls, and say whether it is over."""
+def roam(simulator: Simulator, archive: Archive, tree: Tree, finds: FeatureArchive, calls: int, rng: Any) -> bool:
+    """Go on exploring for at most ``calls`` model calls, and say whether it is over."""
     stop, over = simulator.calls() + calls, False
     while not over and simulator.calls() + archive.status[0]["repeat"] <= stop:
         over = wander(simulator, archive, tree, finds, stop, rng)
@@ -145,25 +153,25 @@ def roam(simulator: Simulator, archive: Archive, tree: Tree, finds: Finds, calls
     return over
 
 
-class Scout(Sweep):
-    """Takes a sweep's place and its storage, and is over at the first reward."""
+class GoExplore(Beam):
+    """Takes a beam's place and its storage, and is over at the first reward."""
 
-    def __init__(self, sweep: Sweep):
-        vars(self).update(vars(sweep))
+    def __init__(self, beam: Beam):
+        vars(self).update(vars(beam))
         tables = np.zeros((2, TABLE_SIZE), np.int32)
-        self._finds = Finds(np.zeros(1, TALLY), np.zeros(len(self.tree.nodes), CAMP), *tables)
+        self._finds = FeatureArchive(np.zeros(1, TALLY), np.zeros(len(self.tree.nodes), ENTRY), *tables)
         self._roam = runtime(roam, self.simulator)
         # Whatever has to be compiled or loaded is, now, and not in the middle of an episode.
         self.grow(-1, np.random.default_rng(0))
         preload(claim_features, self.archive, self.tree, self._finds, 0)
-        preload(choose_camp, self.archive, self.tree, self._finds, 0.0)
+        preload(choose_entry, self.archive, self.tree, self._finds, 0.0)
         preload(drop_trail, self.tree, self._finds)
         preload(busiest_leaf, self.tree.nodes, 0)
 
     def begin(self, scales: Scales, width: int, sites: np.ndarray, rng: np.random.Generator) -> None:
         super().begin(scales, width, sites, rng)
         self._finds.tally[0] = 0, FIRST_FREE_SLOT, self.slots, 0
-        self._finds.camps[ROOT] = 0, START, 0, 0.0
+        self._finds.entries[ROOT] = 0, START, 0, 0.0
         claim_features(self.archive, self.tree, self._finds, ROOT)
 
     def grow(self, calls: int, rng: np.random.Generator, enough: float = math.inf) -> bool:

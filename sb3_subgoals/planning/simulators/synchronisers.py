@@ -10,8 +10,9 @@ from gymnasium.wrappers import TimeLimit
 
 from sb3_subgoals.planning.actions import ActionList, mask_method
 from sb3_subgoals.planning.compiling import is_built_in
-from sb3_subgoals.planning.env_simulator import EnvSimulator, Hooks
-from sb3_subgoals.planning.models import (
+from sb3_subgoals.planning.simulators.copies import active_layers, env_fingerprint, fingerprint
+from sb3_subgoals.planning.simulators.env_simulator import EnvSimulator, Hooks
+from sb3_subgoals.planning.simulators.models import (
     EXPECTED,
     LIVE,
     N_SLOTS,
@@ -22,7 +23,6 @@ from sb3_subgoals.planning.models import (
     play,
     runtime,
 )
-from sb3_subgoals.planning.twins import active_layers, env_fingerprint, fingerprint
 
 CHECK_STEPS = 24
 CHECK_REPLAYS = 6
@@ -34,7 +34,7 @@ SLOT_BYTES = 1 << 28
 _UNLIMITED = 1 << 50
 
 
-class Mirror(ABC):
+class Synchroniser(ABC):
     """Holds the live env's state in its simulator's LIVE slot."""
 
     simulator: Any = None
@@ -77,12 +77,12 @@ class Mirror(ABC):
     def explain_surprise(self, calls: int, rng: np.random.Generator) -> None:  # noqa: B027
         """The live env is not where it was expected, though no reset was announced."""
 
-    def look_for_luck(self, calls: int, rng: np.random.Generator) -> None:
+    def look_for_chance(self, calls: int, rng: np.random.Generator) -> None:
         """Try further random plans, since chance may attend only some actions."""
         for actions in rng.integers(self.simulator.n_actions, size=(FURTHER_CHECKS, CHECK_STEPS)):
-            self.test_for_luck(actions, calls // FURTHER_CHECKS, rng)
+            self.test_for_chance(actions, calls // FURTHER_CHECKS, rng)
 
-    def test_for_luck(self, actions: np.ndarray, calls: int, rng: np.random.Generator) -> None:
+    def test_for_chance(self, actions: np.ndarray, calls: int, rng: np.random.Generator) -> None:
         """Replay a plan within ``calls``, and call the env stochastic if the results differ."""
         actions, stop, first = actions[: max(calls, 0) // 4], self.simulator.calls() + calls, None
         for _ in range(PLAN_REPLAYS):
@@ -168,18 +168,18 @@ class Mirror(ABC):
         """A value that changes when a step with ``rng`` draws a random number."""
 
 
-class EnvMirror(Mirror):
-    """For any env, through a twin."""
+class EnvSynchroniser(Synchroniser):
+    """For any env, through a copy."""
 
     def __init__(self, live: gym.Env, hooks: Hooks):
         super().__init__()
         self.simulator = EnvSimulator(live, hooks)
 
     def identity(self) -> tuple[Any, ...]:
-        return tuple(env_fingerprint(self.simulator.twin.env, ignoring=(TimeLimit,)))
+        return tuple(env_fingerprint(self.simulator.copy.env, ignoring=(TimeLimit,)))
 
     def _copy(self, live: gym.Env, observation: Any) -> None:
-        if self._expected is not None:  # an emulator's twin takes the held action over from the last step
+        if self._expected is not None:  # an emulator's copy takes the held action over from the last step
             self.simulator.load(EXPECTED)
         self.simulator.copy_from(live, observation)
         self.behaviour_size = self.simulator.behaviour_size
@@ -191,7 +191,7 @@ class EnvMirror(Mirror):
         return env_fingerprint(live)
 
     def _fingerprint(self) -> Any:
-        return env_fingerprint(self.simulator.twin.env), fingerprint(self.simulator.observation)
+        return env_fingerprint(self.simulator.copy.env), fingerprint(self.simulator.observation)
 
     def _is_expected(self, live: gym.Env, observation: Any) -> bool:
         if self._expected is None or self._expected[0] != self.state:
@@ -200,12 +200,12 @@ class EnvMirror(Mirror):
         return self.model is None or _same_model(self.model, base.forward_model())
 
     def _randomness(self, rng: np.random.Generator) -> Any:
-        if self.simulator.twin.rng is not rng:
-            self.simulator.twin.draw_from(rng)
-        return self.simulator.twin.randomness()
+        if self.simulator.copy.rng is not rng:
+            self.simulator.copy.draw_from(rng)
+        return self.simulator.copy.randomness()
 
 
-class ModelMirror(Mirror):
+class ModelSynchroniser(Synchroniser):
     """For an env that offers a forward model."""
 
     _misses = 0
@@ -283,14 +283,14 @@ def _steps_left(live: gym.Env) -> int:
     return min((max(limit._max_episode_steps - (limit._elapsed_steps or 0), 1) for limit in limits), default=_UNLIMITED)
 
 
-def make_mirror(live: gym.Env, hooks: Hooks) -> Mirror:
+def make_synchroniser(live: gym.Env, hooks: Hooks) -> Synchroniser:
     """The env's forward model serves, unless a hook needs observations, or masks or a wrapper may change its steps."""
     *wrappers, base = active_layers(live)
     plain = all(type(wrapper) is TimeLimit or _only_observes(wrapper) for wrapper in wrappers) and not mask_method(live)
     # A subclass with a step of its own inherits a model that knows nothing of that step.
     owner: Any = next((kind for kind in type(base).__mro__ if "forward_model" in vars(kind)), type(base))
     modelled = hasattr(base, "forward_model") and type(base).step is owner.step
-    return ModelMirror() if modelled and plain and hooks == Hooks() else EnvMirror(live, hooks)
+    return ModelSynchroniser() if modelled and plain and hooks == Hooks() else EnvSynchroniser(live, hooks)
 
 
 def _only_observes(wrapper: gym.Wrapper) -> bool:

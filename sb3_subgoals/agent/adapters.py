@@ -38,7 +38,7 @@ def list_actions(space: spaces.Space) -> list[Any]:
     return [actions[number] for number in range(actions.count)]
 
 
-class Senses:
+class Observer:
     """Keys, and sights: what ``predict`` can know of a state, since it is given no ``info``.
 
     A sight is the key if that comes from the observation, and otherwise a hash of the observation.
@@ -94,7 +94,7 @@ class Step(NamedTuple):
     infos: Infos
 
 
-class SingleFeed:
+class SingleAdapter:
     """A Gymnasium env, stepped directly: a ``DummyVecEnv`` would cost as much as the agent does."""
 
     n_envs, resets_itself = 1, False
@@ -134,7 +134,7 @@ class SingleFeed:
         return Step(batch, [float(reward)], [bool(terminated)], [bool(truncated)], [info])
 
 
-class VecFeed:
+class VecAdapter:
     """An SB3 ``VecEnv``. Its envs can only be reset together, so with several, every episode runs to its end."""
 
     resets_itself = True
@@ -180,21 +180,21 @@ def _has_masks(venv: VecEnv) -> bool:
     return has_attribute(venv, "action_masks")
 
 
-Feed = SingleFeed | VecFeed
+Adapter = SingleAdapter | VecAdapter
 
 
-def stacks_frames(feed: Feed) -> bool:
+def stacks_frames(adapter: Adapter) -> bool:
     """Whether the first axis of each observation counts frames."""
-    wrapped = feed.is_wrapped(gym.wrappers.FrameStackObservation)
-    return wrapped and counts_frames_first(feed.observation_space, feed.stack_size())
+    wrapped = adapter.is_wrapped(gym.wrappers.FrameStackObservation)
+    return wrapped and counts_frames_first(adapter.observation_space, adapter.stack_size())
 
 
-def make_feed(env: gym.Env | VecEnv | str) -> Feed:
+def make_adapter(env: gym.Env | VecEnv | str) -> Adapter:
     refuse_vector_env(env)
     env = gym.make(env) if isinstance(env, str) else env
     if not isinstance(env, gym.Env | VecEnv):
         raise TypeError(f"env must be a Gymnasium env, its id, or an SB3 VecEnv; got {type(env).__name__}")
-    feed = VecFeed(env) if isinstance(env, VecEnv) else SingleFeed(env)
-    if feed.is_wrapped(gym.wrappers.NormalizeObservation):
+    adapter = VecAdapter(env) if isinstance(env, VecEnv) else SingleAdapter(env)
+    if adapter.is_wrapped(gym.wrappers.NormalizeObservation):
         raise ValueError("NormalizeObservation makes a state's key drift. Give SubgoalAgent the env without it.")
-    return feed
+    return adapter

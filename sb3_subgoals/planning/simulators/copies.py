@@ -23,7 +23,7 @@ from sb3_subgoals.encoders.batches import leaves
 from sb3_subgoals.encoders.features import is_picture
 from sb3_subgoals.layers import layers
 from sb3_subgoals.planning.actions import mask_method
-from sb3_subgoals.planning.finalizers import drop_finalizers, without_finalizer
+from sb3_subgoals.planning.simulators.finalizers import drop_finalizers, without_finalizer
 
 # These watch the env and change nothing that a search can see.
 PASSIVE_WRAPPERS = (
@@ -192,7 +192,7 @@ def fingerprint(value: Any) -> list[Any]:
 
 
 def env_fingerprint(env: gym.Env, ignoring: tuple[type, ...] = ()) -> list[Any]:
-    """Equal for an env and a twin in the same state, but for wrappers of the classes in ``ignoring``."""
+    """Equal for an env and a copy in the same state, but for wrappers of the classes in ``ignoring``."""
     base: Any = env.unwrapped
     states: list[Any] = [_comparable_state(layer) for layer in active_layers(env) if not isinstance(layer, ignoring)]
     if hasattr(base, "model_state"):
@@ -205,7 +205,7 @@ def env_fingerprint(env: gym.Env, ignoring: tuple[type, ...] = ()) -> list[Any]:
     return list(_leaves(states, set(map(id, layers(env)))))
 
 
-class Twin:
+class EnvCopy:
     """A copy of any env stack. A snapshot is a deep copy of each layer's attributes.
 
     Copying attribute by attribute gets round ``EzPickle``, under which ``deepcopy`` builds a new env, so the envs
@@ -317,7 +317,7 @@ def _generator_state(source: Any) -> Any:
     return source.getstate() if isinstance(source, random.Random) else source.get_state()
 
 
-class MiniGridTwin(Twin):
+class MiniGridCopy(EnvCopy):
     """MiniGrid's steps only move and alter the objects that exist, so shallow records of those are complete."""
 
     def __init__(self, live: gym.Env):
@@ -364,13 +364,13 @@ class StickyEmulator:
         return method
 
 
-class AtariTwin(Twin):
-    """Runs on an emulator of its own, which later twins of the same env take over: loading a game is slow."""
+class AtariCopy(EnvCopy):
+    """Runs on an emulator of its own, which later copies of the same env take over: loading a game is slow."""
 
-    def __init__(self, live: gym.Env, earlier: Twin | None):
+    def __init__(self, live: gym.Env, earlier: EnvCopy | None):
         super().__init__(live)
         base: Any = live.unwrapped
-        self.ale: StickyEmulator = earlier.ale if isinstance(earlier, AtariTwin) else StickyEmulator(base)
+        self.ale: StickyEmulator = earlier.ale if isinstance(earlier, AtariCopy) else StickyEmulator(base)
         self.base.ale = self.ale
         self._deep.pop()
         self.ale.emulator.restoreState(base.ale.cloneState())
@@ -403,7 +403,7 @@ def _is_stock_minigrid(base: Any) -> bool:
     )
 
 
-def make_twin(live: gym.Env, earlier: Twin | None = None) -> Twin:
+def make_copy(live: gym.Env, earlier: EnvCopy | None = None) -> EnvCopy:
     if is_instance(live.unwrapped, "ale_py.env", "AtariEnv"):
-        return AtariTwin(live, earlier)
-    return MiniGridTwin(live) if _is_stock_minigrid(live.unwrapped) else Twin(live)
+        return AtariCopy(live, earlier)
+    return MiniGridCopy(live) if _is_stock_minigrid(live.unwrapped) else EnvCopy(live)

@@ -1,6 +1,6 @@
 """The default search where chance plays a part.
 
-A sweep keeps its luckiest samples, so its plan is no more than a route that *might* be flown. Here the route only
+A beam keeps its luckiest samples, so its plan is no more than a route that *might* be flown. Here the route only
 gives leaf values. Every action comes from the mean returns of a short UCT search on fresh samples.
 """
 
@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sb3_subgoals.planning.cells import cells_apart
+from sb3_subgoals.planning.archive.beam import Beam, Path, Scales
+from sb3_subgoals.planning.archive.cells import cells_apart
+from sb3_subgoals.planning.archive.elites import advantage, ending_value
 from sb3_subgoals.planning.compiling import compiled_methods, jitable, kernel
-from sb3_subgoals.planning.elites import advantage, ending_value
-from sb3_subgoals.planning.expansions import ActionExpansion
-from sb3_subgoals.planning.mcts import Limits, search
-from sb3_subgoals.planning.models import LIVE, RUNNING, TERMINATED, runtime
-from sb3_subgoals.planning.sweep import Path, Scales, Sweep
+from sb3_subgoals.planning.mcts.expansions import ActionExpansion
+from sb3_subgoals.planning.mcts.search import Limits, search
+from sb3_subgoals.planning.simulators.models import LIVE, RUNNING, TERMINATED, runtime
 from sb3_subgoals.planning.tree import ROOT, clear, new_tree, select_child
 
 DECAY = 0.9  # the discount for one action
@@ -90,25 +90,25 @@ class RouteSimulator(NamedTuple):
 
 
 class TrackingSearch:
-    """Spends half of each step's calls on sweeps for a shorter route, and the rest on choosing the action."""
+    """Spends half of each step's calls on beams for a shorter route, and the rest on choosing the action."""
 
-    def __init__(self, sweep: Sweep, scales: Scales, width: int | None, policy: bool = False):
-        self.sweep, self.scales, self.width, self.policy = sweep, scales, width or WIDTH, policy
+    def __init__(self, beam: Beam, scales: Scales, width: int | None, policy: bool = False):
+        self.beam, self.scales, self.width, self.policy = beam, scales, width or WIDTH, policy
         self.tree = new_tree(1, 0)
         self.least_calls = 4 * LIMITS.depth * scales.repeat
         self._expansion = ActionExpansion(scales.repeat)
 
     def restart(self, simulator: Any) -> None:
         self.simulator = simulator
-        self.sweep.use(simulator)
-        size = len(self.sweep.archive.cell_size)
+        self.beam.use(simulator)
+        size = len(self.beam.archive.cell_size)
         arrays = np.zeros(1, dtype=ROUTE), np.zeros((MAX_ROUTE, size)), np.ones(size), np.zeros(size)
         self._guided: Any = RouteSimulator(simulator, simulator.n_actions, *arrays)
         self._route = self._guided.route[0]
         self._route["baseline"], self._route["repeat"] = self.scales.baseline, self.scales.repeat
         self._route["prize"] = self._route["stride"] = 1.0
         self._search = runtime(search, simulator)
-        self._sweeping = self._promising = self._located = False
+        self._growing = self._promising = self._located = False
         self._due = 0.0  # actions until the route's prize, had all gone to plan
         clear(self.tree)
 
@@ -120,12 +120,12 @@ class TrackingSearch:
         if not self._located:
             clear(self.tree)
             self._locate()
-        if not self._sweeping:
+        if not self._growing:
             self.simulator.load(LIVE)
-            self.sweep.begin(self.scales, self.width, self._guided.points[:0], rng)
-        self._sweeping = not self.sweep.grow(calls // 2, rng, enough=1e-9)
-        if not self._sweeping or self._route["length"] == 0:
-            self._consider(self.sweep.best_path())
+            self.beam.begin(self.scales, self.width, self._guided.points[:0], rng)
+        self._growing = not self.beam.grow(calls // 2, rng, enough=1e-9)
+        if not self._growing or self._route["length"] == 0:
+            self._consider(self.beam.best_path())
         calls = stop - self.simulator.calls()
         limits = LIMITS._replace(
             depth=max(min(LIMITS.depth, calls // (4 * self.scales.repeat)), 1), rollouts=self.policy
@@ -162,11 +162,11 @@ class TrackingSearch:
         if length == 0 or not ((spent and (promising or not self._promising or lateness > 20)) or better):
             return
         points = self._guided.points
-        points[0], points[1 : length + 1] = self.sweep.tree.behaviours[ROOT], path.behaviours[:length]
+        points[0], points[1 : length + 1] = self.beam.tree.behaviours[ROOT], path.behaviours[:length]
         if promising and repeat > 1:  # the prize lies somewhere along the last action
             points[length] = (points[length] + points[length - 1]) / 2
-        self._guided.cell_size[:] = self.sweep.archive.cell_size
-        route["stride"], route["length"], route["live_place"] = self.sweep.status["stride"], length + 1, 0
+        self._guided.cell_size[:] = self.beam.archive.cell_size
+        route["stride"], route["length"], route["live_place"] = self.beam.status["stride"], length + 1, 0
         route["prize"] = gains[length - 1] if promising else 0.01 * (abs(baseline) or 1.0)
         self._promising, self._due = promising, length + 1
         clear(self.tree)

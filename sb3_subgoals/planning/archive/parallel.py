@@ -1,15 +1,15 @@
-"""Several archive searches in threads, sharing one best plan. Compiled sweeps release the GIL."""
+"""Several archive searches in threads, sharing one best plan. Compiled beams release the GIL."""
 
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from sb3_subgoals.planning.archive_search import ArchiveSearch, worth
-from sb3_subgoals.planning.models import LIVE, ModelSimulator
+from sb3_subgoals.planning.archive.search import ArchiveSearch, worth
+from sb3_subgoals.planning.simulators.models import LIVE, ModelSimulator
 from sb3_subgoals.planning.tree import Tree
 
 
-class Team:
+class ParallelSearch:
     """The first member runs in the caller's thread, on the caller's simulator, which is charged for all calls."""
 
     def __init__(self, members: list[ArchiveSearch], rng: np.random.Generator):

@@ -1,6 +1,6 @@
-"""What the sweeps of one episode have learned about getting around, used to improve a plan that has found rewards.
+"""What the beams of one episode have learned about getting around, used to improve a plan that has found rewards.
 
-The atlas is a graph of the behaviour cells between which some action has moved. The places where the plan gains
+The cell graph is a graph of the behaviour cells between which some action has moved. The places where the plan gains
 rewards are its *sites*. A state's *way to go* is the length of the shortest route through its unvisited sites.
 That presumes rewards that stay put and moves that can be undone, so it only ever ranks states: plans are judged by
 their simulated rewards.
@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sb3_subgoals.planning.cells import cell_key, cells_apart
+from sb3_subgoals.planning.archive.cells import cell_key, cells_apart
 from sb3_subgoals.planning.compiling import jitable, kernel
 from sb3_subgoals.planning.tree import NONE
 
@@ -22,13 +22,13 @@ MAX_SITES = 11
 _SLOTS = 4 * MAX_CELLS
 REMEASURE_GROWTH = 1.1
 LEG_SPREAD = 0.1
-UNCHARTED = 1e5  # the way to go until a sweep reaches a known cell
+UNKNOWN_WAY = 1e5  # the way to go until a beam reaches a known cell
 _FAR = 1e6
 
 CELL = np.dtype([("key", np.int64), ("degree", np.int64)])
 
 
-class Atlas(NamedTuple):
+class CellGraph(NamedTuple):
     counts: np.ndarray  # cells and sites now; the same when the distances were measured
     cell_size: np.ndarray
     table: np.ndarray  # (_SLOTS,): an open-addressed table from key to cell
@@ -42,8 +42,8 @@ class Atlas(NamedTuple):
     tours: np.ndarray  # [visited sites as bits, site]: the shortest way from that site through all the others
 
 
-def new_atlas(behaviour_size: int) -> Atlas:
-    return Atlas(
+def new_graph(behaviour_size: int) -> CellGraph:
+    return CellGraph(
         np.zeros(4, dtype=np.int64),
         np.ones(behaviour_size),
         np.full(_SLOTS, NONE, dtype=np.int16),
@@ -59,61 +59,61 @@ def new_atlas(behaviour_size: int) -> Atlas:
 
 
 @kernel
-def forget(atlas: Atlas) -> None:
-    atlas.counts.fill(0)
-    atlas.table.fill(NONE)
+def forget(graph: CellGraph) -> None:
+    graph.counts.fill(0)
+    graph.table.fill(NONE)
 
 
 @jitable
-def locate(atlas: Atlas, behaviour: np.ndarray) -> int:
-    """The cell of a behaviour, which is added if it is new; NONE if the atlas is full."""
-    key = cell_key(behaviour, atlas.cell_size, 0)
+def locate(graph: CellGraph, behaviour: np.ndarray) -> int:
+    """The cell of a behaviour, which is added if it is new; NONE if the cell graph is full."""
+    key = cell_key(behaviour, graph.cell_size, 0)
     slot = key % _SLOTS
-    while atlas.table[slot] != NONE:
-        if atlas.cells[atlas.table[slot]].key == key:
-            return np.int64(atlas.table[slot])  # type: ignore[return-value]
+    while graph.table[slot] != NONE:
+        if graph.cells[graph.table[slot]].key == key:
+            return np.int64(graph.table[slot])  # type: ignore[return-value]
         slot = (slot + 1) % _SLOTS
-    cell = atlas.counts[0]
+    cell = graph.counts[0]
     if cell == MAX_CELLS:
         return NONE
-    atlas.counts[0] += 1
-    atlas.table[slot], atlas.cells[cell].key, atlas.cells[cell].degree = cell, key, 0
-    for axis in range(len(atlas.cell_size)):
-        atlas.places[cell, axis] = behaviour[axis]
-    atlas.distances[cell].fill(_FAR)
+    graph.counts[0] += 1
+    graph.table[slot], graph.cells[cell].key, graph.cells[cell].degree = cell, key, 0
+    for axis in range(len(graph.cell_size)):
+        graph.places[cell, axis] = behaviour[axis]
+    graph.distances[cell].fill(_FAR)
     return cell
 
 
 @jitable
-def link(atlas: Atlas, cell: int, other: int) -> None:
-    degree = atlas.cells[cell].degree
+def link(graph: CellGraph, cell: int, other: int) -> None:
+    degree = graph.cells[cell].degree
     if degree == MAX_LINKS:
         return
-    for known in atlas.links[cell, :degree]:
+    for known in graph.links[cell, :degree]:
         if known == other:
             return
-    atlas.links[cell, degree] = other
-    atlas.lengths[cell, degree] = cells_apart(atlas.places[cell], atlas.places[other], atlas.cell_size)
-    atlas.cells[cell].degree += 1
+    graph.links[cell, degree] = other
+    graph.lengths[cell, degree] = cells_apart(graph.places[cell], graph.places[other], graph.cell_size)
+    graph.cells[cell].degree += 1
 
 
 @kernel
-def chart_move(atlas: Atlas, start: int, behaviour: np.ndarray) -> int:
+def record_move(graph: CellGraph, start: int, behaviour: np.ndarray) -> int:
     """Record a move from a cell to a behaviour, and return the behaviour's cell."""
-    end = locate(atlas, behaviour)
+    end = locate(graph, behaviour)
     if start != NONE and end != NONE and start != end:
-        link(atlas, start, end)
-        link(atlas, end, start)
+        link(graph, start, end)
+        link(graph, end, start)
     return end
 
 
 @kernel
-def measure_from(atlas: Atlas, site: int) -> int:
+def measure_from(graph: CellGraph, site: int) -> int:
     """Dijkstra's distances from the cell nearest to a site, which is returned."""
-    count, source, least = atlas.counts[0], 0, math.inf
+    count, source, least = graph.counts[0], 0, math.inf
     for cell in range(count):
-        gap = cells_apart(atlas.places[cell], atlas.sites[site], atlas.cell_size)
-        if gap < least and atlas.cells[cell].degree > 1:
+        gap = cells_apart(graph.places[cell], graph.sites[site], graph.cell_size)
+        if gap < least and graph.cells[cell].degree > 1:
             source, least = cell, gap
     distances = np.full(count, _FAR)
     distances[source] = 0.0
@@ -121,13 +121,13 @@ def measure_from(atlas: Atlas, site: int) -> int:
     while queue:
         distance, cell = heapq.heappop(queue)
         if distance == distances[cell]:
-            for index in range(atlas.cells[cell].degree):
-                other, further = np.int64(atlas.links[cell, index]), distance + atlas.lengths[cell, index]
+            for index in range(graph.cells[cell].degree):
+                other, further = np.int64(graph.links[cell, index]), distance + graph.lengths[cell, index]
                 if further < distances[other]:
                     distances[other] = further
                     heapq.heappush(queue, (further, other))  # type: ignore[misc]
     for cell in range(count):
-        atlas.distances[cell, site] = distances[cell]
+        graph.distances[cell, site] = distances[cell]
     return source
 
 
@@ -145,26 +145,26 @@ def solve_tours(tours: np.ndarray, legs: np.ndarray) -> None:
             tours[visited, site] = best
 
 
-def aim(atlas: Atlas, sites: np.ndarray, rng: np.random.Generator) -> None:
-    """Guide the next sweep through the first few sites. The legs vary a little, so that sweeps try other orders."""
-    count = atlas.counts[1] = min(len(sites), MAX_SITES) if atlas.counts[0] else 0
+def aim(graph: CellGraph, sites: np.ndarray, rng: np.random.Generator) -> None:
+    """Guide the next beam through the first few sites. The legs vary a little, so that beams try other orders."""
+    count = graph.counts[1] = min(len(sites), MAX_SITES) if graph.counts[0] else 0
     if count == 0:
         return
-    cells, _, cells_then, sites_then = atlas.counts
-    if cells > REMEASURE_GROWTH * cells_then or not np.array_equal(atlas.sites[:sites_then], sites[:count]):
-        atlas.counts[2:], atlas.sites[:count] = (cells, count), sites[:count]
-        atlas.sources[:count] = [measure_from(atlas, site) for site in range(count)]
-    legs = atlas.distances[atlas.sources[:count], :count] * np.exp(rng.normal(0, LEG_SPREAD, (count, count)))
-    solve_tours(atlas.tours, np.ascontiguousarray(legs))
+    cells, _, cells_then, sites_then = graph.counts
+    if cells > REMEASURE_GROWTH * cells_then or not np.array_equal(graph.sites[:sites_then], sites[:count]):
+        graph.counts[2:], graph.sites[:count] = (cells, count), sites[:count]
+        graph.sources[:count] = [measure_from(graph, site) for site in range(count)]
+    legs = graph.distances[graph.sources[:count], :count] * np.exp(rng.normal(0, LEG_SPREAD, (count, count)))
+    solve_tours(graph.tours, np.ascontiguousarray(legs))
 
 
 @jitable
-def visit_site(atlas: Atlas, visited: int, before: np.ndarray, after: np.ndarray) -> int:
+def visit_site(graph: CellGraph, visited: int, before: np.ndarray, after: np.ndarray) -> int:
     """Put a reward down to the nearest site not yet visited."""
     nearest, least = 0, math.inf
-    for site in range(atlas.counts[1]):
-        gap = cells_apart(atlas.sites[site], before, atlas.cell_size) + cells_apart(
-            atlas.sites[site], after, atlas.cell_size
+    for site in range(graph.counts[1]):
+        gap = cells_apart(graph.sites[site], before, graph.cell_size) + cells_apart(
+            graph.sites[site], after, graph.cell_size
         )
         if gap < least and not visited >> site & 1:
             nearest, least = 1 << site, gap
@@ -172,11 +172,11 @@ def visit_site(atlas: Atlas, visited: int, before: np.ndarray, after: np.ndarray
 
 
 @jitable
-def way_to_go(atlas: Atlas, cell: int, visited: int, fallback: float) -> float:
+def way_to_go(graph: CellGraph, cell: int, visited: int, fallback: float) -> float:
     """In cells; the fallback if the cell was not connected when the distances were measured."""
-    best = 0.0 if visited == (1 << atlas.counts[1]) - 1 else _FAR
+    best = 0.0 if visited == (1 << graph.counts[1]) - 1 else _FAR
     if cell != NONE:
-        for site in range(atlas.counts[1]):
+        for site in range(graph.counts[1]):
             if not visited >> site & 1:
-                best = min(best, atlas.distances[cell, site] + atlas.tours[visited | 1 << site, site])
+                best = min(best, graph.distances[cell, site] + graph.tours[visited | 1 << site, site])
     return best if best < _FAR else fallback

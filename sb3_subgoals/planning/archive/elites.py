@@ -9,21 +9,21 @@ from typing import Any
 
 import numpy as np
 
-from sb3_subgoals.planning.archive import (
-    ATLAS_GRAIN,
+from sb3_subgoals.planning.archive.cell_graph import MAX_SITES, record_move, visit_site, way_to_go
+from sb3_subgoals.planning.archive.cells import cell_key, cells_apart, feature_key, mix
+from sb3_subgoals.planning.archive.storage import (
     BUCKETS,
+    GRAPH_GRAIN,
     TABLE_SIZE,
     Archive,
-    fit_atlas,
     fit_cells,
+    fit_graph,
     has_exact_cells,
     is_wide,
     track_motion,
 )
-from sb3_subgoals.planning.atlas import MAX_SITES, chart_move, visit_site, way_to_go
-from sb3_subgoals.planning.cells import cell_key, cells_apart, feature_key, mix
 from sb3_subgoals.planning.compiling import jitable, kernel
-from sb3_subgoals.planning.models import RUNNING, TERMINATED
+from sb3_subgoals.planning.simulators.models import RUNNING, TERMINATED
 from sb3_subgoals.planning.tree import NONE, Tree, add_node
 
 DISCOUNT = 1 - 1e-4  # per env step: all but undiscounted, yet sooner is better
@@ -67,7 +67,7 @@ def ending_value(baseline: float, discount: float) -> float:
 
 @jitable
 def familiarity(archive: Archive, behaviour: np.ndarray, cell: int, niche: int) -> float:
-    """How well the sweep knows this state: its cell and, if behaviours are wide, its single features."""
+    """How well the beam knows this state: its cell and, if behaviours are wide, its single features."""
     visits = 1.0 + archive.visits[cell % TABLE_SIZE]
     if is_wide(archive):
         rarity = 0.0
@@ -102,7 +102,7 @@ def record_visit(archive: Archive, key: int) -> bool:
 def appraise(archive: Archive, tree: Tree) -> None:
     """Work out each offspring's gain, niche and cell, and score it against the others of its niche."""
     status, offspring = archive.status[0], archive.offspring[: archive.status[0].offspring]
-    atlas, discount = archive.atlas, DISCOUNT**status.ticks
+    graph, discount = archive.graph, DISCOUNT**status.ticks
     pace_weight = 0.0 if is_wide(archive) else CALM_WEIGHT if status.baseline > 0 else PACE_WEIGHT
     lowest, highest = math.inf, -math.inf
     for child in offspring:
@@ -122,11 +122,11 @@ def appraise(archive: Archive, tree: Tree) -> None:
         if won:
             child.niche = mix(child.niche, 1)
             for _ in range(min(round(excess / status.reward_scale), MAX_SITES)):
-                child.visited = visit_site(atlas, child.visited, tree.behaviours[parent.node], behaviour)
+                child.visited = visit_site(graph, child.visited, tree.behaviours[parent.node], behaviour)
             if child.visited != parent.visited:
                 child.extra, child.niche = parent.extra, mix(status.salt, child.visited)
-        child.place = NONE if is_wide(archive) else chart_move(atlas, parent.place, behaviour)
-        child.to_go = way_to_go(atlas, child.place, child.visited, parent.to_go)
+        child.place = NONE if is_wide(archive) else record_move(graph, parent.place, behaviour)
+        child.to_go = way_to_go(graph, child.place, child.visited, parent.to_go)
         child.cell = cell_key(behaviour, archive.cell_size, child.niche)
         pace = min(cells_apart(behaviour, tree.behaviours[parent.node], archive.cell_size) / status.stride, 3.0)
         child.score = (
@@ -137,7 +137,7 @@ def appraise(archive: Archive, tree: Tree) -> None:
         )
         nearest = min(nearest, child.to_go)
     for child in offspring:
-        child.score -= GUIDE_WEIGHT * (child.to_go - nearest) * ATLAS_GRAIN / (status.stride * status.grain)
+        child.score -= GUIDE_WEIGHT * (child.to_go - nearest) * GRAPH_GRAIN / (status.stride * status.grain)
 
 
 @kernel
@@ -237,7 +237,7 @@ def plant(archive: Archive, tree: Tree, index: int) -> int:
 
 @kernel
 def keep_best_ending(archive: Archive, tree: Tree) -> None:
-    """Among the offspring that end the episode, keep one that matches or beats the sweep's best ending so far."""
+    """Among the offspring that end the episode, keep one that matches or beats the beam's best ending so far."""
     status = archive.status[0]
     best, best_gain = NONE, -math.inf if status.best == NONE else tree.nodes[status.best].gain
     for index, child in enumerate(archive.offspring[: status.offspring]):
@@ -284,4 +284,4 @@ def next_depth(archive: Archive, tree: Tree) -> None:
     status.saturated += count == status.width
     status.elites, status.offspring = count, 0
     fit_cells(archive, 2.0)
-    fit_atlas(archive)
+    fit_graph(archive)

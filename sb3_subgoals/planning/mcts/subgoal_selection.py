@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from sb3_subgoals.planning.compiling import allocating, jitable, kernel
-from sb3_subgoals.planning.models import Simulator
+from sb3_subgoals.planning.simulators.models import Simulator
 from sb3_subgoals.planning.tree import NONE
 
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sb3_subgoals.planning.compiling import jitable
-from sb3_subgoals.planning.models import LIVE, RUNNING, START, TRUNCATED, Simulator, play, runtime
+from sb3_subgoals.planning.simulators.models import LIVE, RUNNING, START, TRUNCATED, Simulator, play, runtime
 from sb3_subgoals.planning.tree import ROOT, Tree, back_up, clear, has_room, new_tree, reroot, select_child
 
 LONGEST_RUN = 1_000_000  # model calls in one go, since compiled code sees neither Ctrl-C nor a clock

@@ -11,17 +11,17 @@ from typing import Any
 import numpy as np
 
 from sb3_subgoals.graph.memory import NeighbourMemory
-from sb3_subgoals.planning.elites import advantage, ending_value
-from sb3_subgoals.planning.models import LIVE, N_SLOTS, RUNNING, TERMINATED, TRUNCATED, random_index
-from sb3_subgoals.planning.sweep import Scales, Sweep
-from sb3_subgoals.planning.tracking import TrackingSearch
+from sb3_subgoals.planning.archive.beam import Beam, Scales
+from sb3_subgoals.planning.archive.elites import advantage, ending_value
+from sb3_subgoals.planning.archive.tracking import TrackingSearch
+from sb3_subgoals.planning.simulators.models import LIVE, N_SLOTS, RUNNING, TERMINATED, TRUNCATED, random_index
 from sb3_subgoals.values.expected import ExpectedValues
 
 DISCOUNT = 0.99
 MAX_STATES = 2000
 MAX_CLOCKED_STATES = 64  # while no step has led back, as none can in an env that counts its steps
 FIRST_SLOT = N_SLOTS - MAX_STATES
-SPARE_SLOT = FIRST_SLOT - 1  # those before it are the sweep's
+SPARE_SLOT = FIRST_SLOT - 1  # those before it are the beam's
 LEAST_SAMPLES, MAX_SAMPLES = 6, 1000  # of each action in each state
 MAX_SWEEPS, BACKUPS_PER_CALL = 300, 50
 AUDIT_SHARE = 0.2  # of the calls, while step counters are left out of the states
@@ -155,11 +155,11 @@ class TableSearch(TrackingSearch):
     An env's own step counters would make every state new. They are left out for as long as they make no difference.
     """
 
-    def __init__(self, sweep: Sweep, scales: Scales, identity: Callable[[], Identity]):
-        super().__init__(sweep, scales, None)
+    def __init__(self, beam: Beam, scales: Scales, identity: Callable[[], Identity]):
+        super().__init__(beam, scales, None)
         self._whole_identity, self._given_up = identity, False
         self._counters: frozenset[int] = frozenset()
-        self._behaviour = np.zeros(len(sweep.archive.cell_size))
+        self._behaviour = np.zeros(len(beam.archive.cell_size))
 
     def restart(self, simulator: Any) -> None:
         super().restart(simulator)

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from sb3_subgoals.planning.compiling import compiled_methods, jitable, kernel
-from sb3_subgoals.planning.models import RUNNING, Simulator, random_index
-from sb3_subgoals.planning.subgoal_selection import collect_candidates, select_subgoals
+from sb3_subgoals.planning.mcts.subgoal_selection import collect_candidates, select_subgoals
+from sb3_subgoals.planning.simulators.models import RUNNING, Simulator, random_index
 from sb3_subgoals.planning.tree import (
     NONE,
     ROOT,

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from sb3_subgoals.planning.archive import LOW_DIMENSIONS
-from sb3_subgoals.planning.behaviours import IMAGE_BLOCKS
-from sb3_subgoals.planning.models import LIVE, RUNNING, Simulator
-from sb3_subgoals.planning.sweep import Scales
+from sb3_subgoals.planning.archive.beam import Scales
+from sb3_subgoals.planning.archive.storage import LOW_DIMENSIONS
+from sb3_subgoals.planning.simulators.behaviours import IMAGE_BLOCKS
+from sb3_subgoals.planning.simulators.models import LIVE, RUNNING, Simulator
 
 LONGEST_REPEAT = 16
 MOST_ACTIONS = 12

@@ -5,15 +5,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sb3_subgoals.planning.archive import Archive, fit_cells, new_archive
-from sb3_subgoals.planning.atlas import UNCHARTED, aim, forget, measure_from, solve_tours
+from sb3_subgoals.planning.archive.cell_graph import UNKNOWN_WAY, aim, forget, measure_from, solve_tours
+from sb3_subgoals.planning.archive.elites import advantage, is_cheaper, next_depth
+from sb3_subgoals.planning.archive.storage import Archive, fit_cells, new_archive
 from sb3_subgoals.planning.compiling import jitable, kernel, preload
-from sb3_subgoals.planning.elites import advantage, is_cheaper, next_depth
-from sb3_subgoals.planning.models import FIRST_FREE_SLOT, START, Simulator, runtime
+from sb3_subgoals.planning.simulators.models import FIRST_FREE_SLOT, START, Simulator, runtime
 from sb3_subgoals.planning.tree import NONE, ROOT, Tree, clear, has_room, new_tree
 
 STALE_DEPTHS = 12
-GRAIN = 0.8  # a cell's size, as a share of one action's motion; it varies a little, so that sweeps differ
+GRAIN = 0.8  # a cell's size, as a share of one action's motion; it varies a little, so that beams differ
 
 
 class Scales(NamedTuple):
@@ -69,7 +69,7 @@ def close_depth(archive: Archive, tree: Tree, n_actions: int) -> None:
 
 @kernel
 def is_over(archive: Archive, tree: Tree, enough: float) -> bool:
-    """Whether the sweep has run out of states, room or new ground, has gained enough, or can gain little more."""
+    """Whether the beam has run out of states, room or new ground, has gained enough, or can gain little more."""
     status = archive.status[0]
     if status.elites == 0 or not has_room(tree, status.width + 2):
         return True
@@ -92,7 +92,7 @@ def is_over(archive: Archive, tree: Tree, enough: float) -> bool:
 def grow(
     simulator: Simulator, archive: Archive, tree: Tree, calls: int, enough: float, rng: np.random.Generator
 ) -> bool:
-    """Go on with a sweep for at most ``calls`` model calls, and say whether it is over."""
+    """Go on with a beam for at most ``calls`` model calls, and say whether it is over."""
     stop = simulator.calls() + calls
     while not is_over(archive, tree, enough):
         if not breed(simulator, archive, stop - simulator.calls(), rng):
@@ -122,8 +122,8 @@ def keep_below(archive: Archive, tree: Tree, start: int) -> None:
         status.best = NONE
 
 
-class Sweep:
-    """The storage of one sweep at a time, and the scales that carry over to the next."""
+class Beam:
+    """The storage of one beam at a time, and the scales that carry over to the next."""
 
     def __init__(self, behaviour_size: int, n_actions: int, slots: int):
         self.tree, self.slots = new_tree(1, behaviour_size), slots
@@ -134,13 +134,13 @@ class Sweep:
         preload(lineage, self.tree.nodes, 0, 0)
         preload(keep_below, self.archive, self.tree, 0)
         preload(close_depth, self.archive, self.tree, 0)
-        preload(measure_from, self.archive.atlas, 0)
-        preload(solve_tours, self.archive.atlas.tours, np.zeros((2, 2)))
+        preload(measure_from, self.archive.graph, 0)
+        preload(solve_tours, self.archive.graph.tours, np.zeros((2, 2)))
 
     def use(self, simulator: Any) -> None:
         self.simulator = simulator
         self._grow = runtime(grow, simulator)
-        forget(self.archive.atlas)
+        forget(self.archive.graph)
 
     def begin(self, scales: Scales, width: int, sites: np.ndarray, rng: np.random.Generator) -> None:
         """Start from the simulator's working state, guided through the sites if there are any."""
@@ -155,10 +155,10 @@ class Sweep:
         status["grain"] = GRAIN * math.exp(rng.uniform(-0.3, 0.3))
         status["offspring"] = status["ticks"] = status["depth"] = status["novel_depth"] = status["saturated"] = 0
         status["elites"], status["best"], status["first_slot"] = 1, NONE, FIRST_FREE_SLOT
-        archive.elites[0] = ROOT, START, status["salt"], NONE, 0, 0.0, UNCHARTED, 0.0
+        archive.elites[0] = ROOT, START, status["salt"], NONE, 0, 0.0, UNKNOWN_WAY, 0.0
         archive.visits.fill(0)
         fit_cells(archive, 1.0)
-        aim(archive.atlas, sites, rng)
+        aim(archive.graph, sites, rng)
 
     def grow(self, calls: int, rng: np.random.Generator, enough: float = math.inf) -> bool:
         return self._grow(self.simulator, self.archive, self.tree, calls, enough, rng)
@@ -172,7 +172,7 @@ class Sweep:
         return Path(self.tree.actions[self._path, 0], ticks, excess, steps["final"], self.tree.behaviours[self._path])
 
     def follow(self) -> None:
-        """The agent takes the first action of the latest :meth:`best_path`, and the sweep goes on from there."""
+        """The agent takes the first action of the latest :meth:`best_path`, and the beam goes on from there."""
         self.start = int(self._path[0])
         keep_below(self.archive, self.tree, self.start)
 
@@ -180,7 +180,7 @@ class Sweep:
         """The best ending or the best elite, whichever has gained more."""
         status, nodes = self.status, self.tree.nodes
         if status["offspring"] and status["elites"] and self.archive.elites[0]["node"] <= self.start:
-            close_depth(self.archive, self.tree, self.simulator.n_actions)  # the agent has caught up with the sweep
+            close_depth(self.archive, self.tree, self.simulator.n_actions)  # the agent has caught up with the beam
         ends = self.archive.elites["node"][: status["elites"]]
         ends = np.append(ends, status["best"]) if status["best"] != NONE else ends
         ends = ends[nodes["expanded"][ends]]

@@ -1,22 +1,22 @@
-"""The arrays of one sweep, and how the size of their cells follows the motion that the sweep sees."""
+"""The arrays of one beam, and how the size of their cells follows the motion that the beam sees."""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from sb3_subgoals.planning.atlas import Atlas, forget, new_atlas
+from sb3_subgoals.planning.archive.cell_graph import CellGraph, forget, new_graph
 from sb3_subgoals.planning.compiling import jitable, kernel
 from sb3_subgoals.planning.tree import NONE
 
 LOW_DIMENSIONS = 8
-ATLAS_GRAIN = 0.6  # an atlas cell's size, as a share of one action's motion
+GRAPH_GRAIN = 0.6  # a cell graph cell's size, as a share of one action's motion
 TABLE_SIZE = 1 << 18
 _LAYER_TABLE_SIZE = 1 << 15
 BUCKETS = 512
 
-# "place", "visited" and "to_go" refer to the atlas, and "extra" is the gain from anywhere but its sites.
-# "cost" is what the steps since the sweep's start have cost, whatever prizes they won.
+# "place", "visited" and "to_go" refer to the cell graph, and "extra" is the gain from anywhere but its sites.
+# "cost" is what the steps since the beam's start have cost, whatever prizes they won.
 OFFSPRING = np.dtype(
     [(name, np.float64) for name in ("reward", "value", "gain", "score", "extra", "to_go", "cost")]
     + [(name, np.int64) for name in ("parent", "action", "steps", "outcome", "cell", "niche", "place", "visited")]
@@ -40,13 +40,13 @@ class Archive(NamedTuple):
     behaviours: np.ndarray  # (offspring, behaviour size)
     motion: np.ndarray  # per axis, the mean change in one env step
     cell_size: np.ndarray
-    visits: np.ndarray  # by hash of cell and niche: how many elites this sweep has had there
+    visits: np.ndarray  # by hash of cell and niche: how many elites this beam has had there
     taken: np.ndarray  # the same for one depth, and for whole niches
     costs: np.ndarray  # as visits: the least cost of those elites
     depth_costs: np.ndarray  # as taken: the least cost of one depth's offspring
     order: np.ndarray
     buckets: np.ndarray
-    atlas: Atlas
+    graph: CellGraph
 
 
 def new_archive(max_offspring: int, behaviour_size: int) -> Archive:
@@ -63,7 +63,7 @@ def new_archive(max_offspring: int, behaviour_size: int) -> Archive:
         np.zeros(_LAYER_TABLE_SIZE),
         np.zeros(max_offspring, dtype=np.int64),
         np.zeros(BUCKETS + 1, dtype=np.int64),
-        new_atlas(behaviour_size if behaviour_size <= LOW_DIMENSIONS else 0),
+        new_graph(behaviour_size if behaviour_size <= LOW_DIMENSIONS else 0),
     )
 
 
@@ -105,14 +105,14 @@ def fit_cells(archive: Archive, tolerance: float) -> None:
 
 
 @kernel
-def fit_atlas(archive: Archive) -> None:
-    """Begin the atlas again if its cells have proved to be of quite the wrong size."""
-    status, atlas, misfit = archive.status[0], archive.atlas, False
-    for axis in range(len(atlas.cell_size)):
-        size = archive.cell_size[axis] * (1.0 if status.exact else ATLAS_GRAIN / status.grain)
-        if not 1 / 1.7 < size / atlas.cell_size[axis] < 1.7:
-            atlas.cell_size[axis], misfit = size, True
+def fit_graph(archive: Archive) -> None:
+    """Begin the cell graph again if its cells have proved to be of quite the wrong size."""
+    status, graph, misfit = archive.status[0], archive.graph, False
+    for axis in range(len(graph.cell_size)):
+        size = archive.cell_size[axis] * (1.0 if status.exact else GRAPH_GRAIN / status.grain)
+        if not 1 / 1.7 < size / graph.cell_size[axis] < 1.7:
+            graph.cell_size[axis], misfit = size, True
     if misfit:
-        forget(atlas)
+        forget(graph)
         for elite in archive.elites[: status.elites]:
             elite.place, elite.visited, elite.to_go = NONE, 0, 0.0

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 MAX_TRAIL = 100_000
 
 
-class Trip:
+class Episode:
     """Behaviours read it between their actions. ``trail`` holds its first steps as ``archive.STEP`` rows."""
 
     def __init__(self, key: int, state: int, sight: int) -> None:

@@ -8,25 +8,25 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from sb3_subgoals.planning.archive import LOW_DIMENSIONS
-from sb3_subgoals.planning.archive_search import ArchiveSearch
-from sb3_subgoals.planning.calibration import calibrate
-from sb3_subgoals.planning.env_simulator import Hooks
+from sb3_subgoals.planning.archive.beam import Beam, Scales
+from sb3_subgoals.planning.archive.calibration import calibrate
+from sb3_subgoals.planning.archive.parallel import ParallelSearch
+from sb3_subgoals.planning.archive.search import ArchiveSearch
+from sb3_subgoals.planning.archive.storage import LOW_DIMENSIONS
+from sb3_subgoals.planning.archive.table import SPARE_SLOT, TableSearch
+from sb3_subgoals.planning.archive.tracking import TrackingSearch
 from sb3_subgoals.planning.live_envs import FOREIGN_OBSERVATION, current_observation, has_been_reset, same_observation
-from sb3_subgoals.planning.mcts import LONGEST_RUN, Limits, TreeSearch
-from sb3_subgoals.planning.mirrors import Mirror, make_mirror
-from sb3_subgoals.planning.models import N_SLOTS, runs_compiled
+from sb3_subgoals.planning.mcts.search import LONGEST_RUN, Limits, TreeSearch
 from sb3_subgoals.planning.settings import MCTS, ArchiveSettings, Settings
-from sb3_subgoals.planning.sweep import Scales, Sweep
-from sb3_subgoals.planning.table_search import SPARE_SLOT, TableSearch
-from sb3_subgoals.planning.team import Team
-from sb3_subgoals.planning.tracking import TrackingSearch
+from sb3_subgoals.planning.simulators.env_simulator import Hooks
+from sb3_subgoals.planning.simulators.models import N_SLOTS, runs_compiled
+from sb3_subgoals.planning.simulators.synchronisers import Synchroniser, make_synchroniser
 
-MOST_LUCK_CALLS = 1000
-MAX_ACTIONS = N_SLOTS // 4  # a sweep keeps two depths of offspring in the simulator's slots
+MOST_CHANCE_CALLS = 1000
+MAX_ACTIONS = N_SLOTS // 4  # a beam keeps two depths of offspring in the simulator's slots
 
 
-class Pilot:
+class Controller:
     """Everything that a :class:`~sb3_subgoals.Planner` keeps for one of its envs."""
 
     def __init__(self, live: gym.Env, settings: Settings, hooks: Hooks, rng: np.random.Generator):
@@ -38,7 +38,7 @@ class Pilot:
 
     @property
     def calls(self) -> int:
-        return self._earlier_calls + (0 if self.mirror.simulator is None else int(self.mirror.simulator.calls()))
+        return self._earlier_calls + (0 if self.sync.simulator is None else int(self.sync.simulator.calls()))
 
     def act(self, live: gym.Env, observation: Any, new_episode: bool, budget: int, deadline: float | None) -> int:
         """Choose an action, counted from 0, within ``budget`` model calls and by the deadline."""
@@ -51,7 +51,7 @@ class Pilot:
         self._catch_up(live, observation, new_episode, budget)
         if first:  # the checks must not leave a small budget with nothing
             stop = max(stop, self.calls + budget // 2)
-        keeps_plan = isinstance(self.search, ArchiveSearch | Team)
+        keeps_plan = isinstance(self.search, ArchiveSearch | ParallelSearch)
         if deadline is not None:
             if keeps_plan:  # the plan of the step before, as time cannot be set aside afterwards
                 affordable = int(self._calls_per_second * (deadline - time.perf_counter()) / 4)
@@ -62,25 +62,25 @@ class Pilot:
             self._test_plan(stop - self.calls, budget)
         self.search.think(stop - self.calls if deadline is None else 0, self.rng)
         action = self.search.act(self.rng)
-        self.mirror.expect(action, self.rng)
+        self.sync.expect(action, self.rng)
         self._cut_short = False
         return action
 
     def _start_afresh(self, live: gym.Env) -> None:
-        self.mirror: Mirror = make_mirror(live, self.hooks)
+        self.sync: Synchroniser = make_synchroniser(live, self.hooks)
         self.search: Any = None
         self._observation: Any = None
         self._scales: Scales | None = None
 
     def _test_plan(self, calls: int, budget: int) -> None:
-        """A sweep would seize on a rare stroke of luck that the first checks missed, so new plans are replayed."""
-        search = self.search.members[0] if isinstance(self.search, Team) else self.search
+        """A beam would seize on a rare stroke of luck that the first checks missed, so new plans are replayed."""
+        search = self.search.members[0] if isinstance(self.search, ParallelSearch) else self.search
         if search.unchecked:
             search.unchecked = False
-            self.mirror.test_for_luck(np.repeat(search.plan.actions, search.plan.ticks), calls // 2, self.rng)
-            if self.mirror.stochastic:
-                self.search = self._sweeps(budget)
-                self.search.restart(self.mirror.simulator)
+            self.sync.test_for_chance(np.repeat(search.plan.actions, search.plan.ticks), calls // 2, self.rng)
+            if self.sync.stochastic:
+                self.search = self._beams(budget)
+                self.search.restart(self.sync.simulator)
 
     def _catch_up(self, live: gym.Env, observation: Any, new_episode: bool, budget: int) -> None:
         if not has_been_reset(live):
@@ -88,71 +88,71 @@ class Pilot:
         shown = current_observation(live)
         if shown is not None and not same_observation(shown, observation):
             raise ValueError(FOREIGN_OBSERVATION)
-        mirror = self.mirror
-        state, stochastic = mirror.state, mirror.stochastic
-        as_expected = mirror.update(live, observation, budget // 2, self.rng)
+        sync = self.sync
+        state, stochastic = sync.state, sync.stochastic
+        as_expected = sync.update(live, observation, budget // 2, self.rng)
         if not (as_expected or new_episode):
-            mirror.explain_surprise(budget // 4, self.rng)
+            sync.explain_surprise(budget // 4, self.rng)
         if shown is None:
             # With no observation to compare, a foreign one shows when it changes and the env does not.
-            unmoved = mirror.state == state and not (as_expected or new_episode)
+            unmoved = sync.state == state and not (as_expected or new_episode)
             if unmoved and not same_observation(self._observation, observation):
                 raise ValueError(FOREIGN_OBSERVATION)
             self._observation = deepcopy(observation)
 
-        if self.search is None or stochastic != mirror.stochastic:
-            self.search = self._tree_search(self.settings) if isinstance(self.settings, MCTS) else self._sweeps(budget)
+        if self.search is None or stochastic != sync.stochastic:
+            self.search = self._tree_search(self.settings) if isinstance(self.settings, MCTS) else self._beams(budget)
         elif as_expected and not new_episode:
             return
-        elif stochastic and not new_episode and self.search.simulator is mirror.simulator:
+        elif stochastic and not new_episode and self.search.simulator is sync.simulator:
             self.search.drift()
             return
-        self.search.restart(mirror.simulator)
+        self.search.restart(sync.simulator)
 
-    def _sweeps(self, budget: int) -> ArchiveSearch | TrackingSearch | Team:
-        simulator, size = self.mirror.simulator, self._behaviour_size()
+    def _beams(self, budget: int) -> ArchiveSearch | TrackingSearch | ParallelSearch:
+        simulator, size = self.sync.simulator, self._behaviour_size()
         if simulator.n_actions > MAX_ACTIONS:
             raise ValueError(f"The archive search takes at most {MAX_ACTIONS} actions, not {simulator.n_actions}.")
         if self._scales is None:
             self._scales = calibrate(simulator, size, self.rng)
-            self.mirror.look_for_luck(min(budget // 4, MOST_LUCK_CALLS), self.rng)
+            self.sync.look_for_chance(min(budget // 4, MOST_CHANCE_CALLS), self.rng)
         affordable = max(budget // (8 * simulator.n_actions), 1)
         scales = self._scales._replace(repeat=int(self.settings.repeat or min(self._scales.repeat, affordable)))
         assert isinstance(self.settings, ArchiveSettings)
         width, policy = self.settings.width, self.hooks.rollout_policy is not None
-        new_sweep = partial(Sweep, size, simulator.n_actions, self.mirror.slots)
-        if self.mirror.stochastic and self._suits_a_table(scales):
-            return TableSearch(Sweep(size, simulator.n_actions, SPARE_SLOT), scales, self.mirror.identity)
-        if self.mirror.stochastic:
-            return TrackingSearch(new_sweep(), scales, width, policy)
+        new_beam = partial(Beam, size, simulator.n_actions, self.sync.slots)
+        if self.sync.stochastic and self._suits_a_table(scales):
+            return TableSearch(Beam(size, simulator.n_actions, SPARE_SLOT), scales, self.sync.identity)
+        if self.sync.stochastic:
+            return TrackingSearch(new_beam(), scales, width, policy)
         threads = self.settings.threads if runs_compiled(simulator) else 1
-        searches = [ArchiveSearch(new_sweep(), scales, width, policy) for _ in range(threads)]
-        return Team(searches, self.rng) if threads > 1 else searches[0]
+        searches = [ArchiveSearch(new_beam(), scales, width, policy) for _ in range(threads)]
+        return ParallelSearch(searches, self.rng) if threads > 1 else searches[0]
 
     def _suits_a_table(self, scales: Scales) -> bool:
         """Whether states look few, and the user has given nothing that only the other searches could use."""
-        mirror, hooks = self.mirror, self.hooks
-        few = scales.exact and (self._numbered or mirror.behaviour_size <= LOW_DIMENSIONS)
-        hints = hooks.rollout_policy or hooks.leaf_value or "heuristic" in getattr(mirror.model, "own_methods", ())
-        fits = mirror.slots == N_SLOTS and mirror.simulator.n_actions <= MAX_ACTIONS // 2
+        sync, hooks = self.sync, self.hooks
+        few = scales.exact and (self._numbered or sync.behaviour_size <= LOW_DIMENSIONS)
+        hints = hooks.rollout_policy or hooks.leaf_value or "heuristic" in getattr(sync.model, "own_methods", ())
+        fits = sync.slots == N_SLOTS and sync.simulator.n_actions <= MAX_ACTIONS // 2
         return few and fits and not hints and self.settings == ArchiveSettings()
 
     def _tree_search(self, settings: MCTS) -> TreeSearch:
-        model = self.mirror.model
+        model = self.sync.model
         own_methods = getattr(model, "own_methods", ())
         repeat = int(settings.repeat or getattr(model, "action_repeat", 1))
         expansion = settings.expansion(repeat, self.hooks.predicate is not None or "is_subgoal" in own_methods)
         if settings.pad_truncated and self._scales is None:
-            self._scales = calibrate(self.mirror.simulator, self.mirror.behaviour_size, self.rng)
+            self._scales = calibrate(self.sync.simulator, self.sync.behaviour_size, self.rng)
         step_reward = self._scales.baseline if self._scales else 0.0
         limits = Limits(int(settings.depth), float(settings.exploration), float(settings.discount), True, step_reward)
         size = 0 if type(settings) is MCTS else self._behaviour_size()
-        return TreeSearch(expansion, limits, getattr(settings, "macro_length", 1), size, self.mirror.stochastic)
+        return TreeSearch(expansion, limits, getattr(settings, "macro_length", 1), size, self.sync.stochastic)
 
     def _behaviour_size(self) -> int:
-        if self.mirror.behaviour_size == 0:
+        if self.sync.behaviour_size == 0:
             raise ValueError("The observation holds no numbers to tell states apart by. Give Planner a behaviour.")
-        return self.mirror.behaviour_size
+        return self.sync.behaviour_size
 
     def _think_until(self, deadline: float, stop: int) -> None:
         """Search in slices, each sized to take half of the time that is left, since compiled code sees no clock."""

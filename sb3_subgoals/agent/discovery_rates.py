@@ -9,7 +9,7 @@ RARE = 0.1
 LONGEST_DELAY = 100
 
 
-class Odds:
+class DiscoveryRates:
     """Counts of first tries, and of those that found a new state.
 
     ``by_entry[entry, action]`` holds them by the action that first led to the state; index -1 holds the sums.

@@ -1,0 +1,1 @@
+"""What a search steps: forward models, and private copies of envs."""
