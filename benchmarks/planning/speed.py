@@ -35,7 +35,7 @@ print(f"{time.process_time() - started:.2f}")
 def bare_rollouts(simulator, count, rng):
     for _ in range(count):
         simulator.load(LIVE)
-        rollout(simulator, 25, 15, rng)
+        rollout(simulator, 25, 15, 1.0, rng)
 
 
 def compiled_rates(search: str, ticks: int = 60) -> tuple[float, float]:

@@ -145,7 +145,14 @@ class Controller:
         if settings.pad_truncated and self._scales is None:
             self._scales = calibrate(self.sync.simulator, self.sync.behaviour_size, self.rng)
         step_reward = self._scales.baseline if self._scales else 0.0
-        limits = Limits(int(settings.depth), float(settings.exploration), float(settings.discount), True, step_reward)
+        limits = Limits(
+            int(settings.depth),
+            float(settings.exploration),
+            float(settings.discount),
+            float(settings.rollout_discount),
+            True,
+            step_reward,
+        )
         size = 0 if type(settings) is MCTS else self._behaviour_size()
         return TreeSearch(expansion, limits, getattr(settings, "macro_length", 1), size, self.sync.stochastic)
 

@@ -10,7 +10,7 @@ import numpy as np
 from sb3_subgoals.planning.mcts.expansions import ActionExpansion, NoveltyExpansion, PredicateExpansion
 
 MAX_THREADS = 64
-_SHARES = {"discount", "share", "alpha"}
+_SHARES = {"discount", "rollout_discount", "share", "alpha"}
 _MAY_BE_ZERO = {"alpha", "radius"}
 _LARGEST_COUNT = 100_000
 
@@ -44,6 +44,7 @@ class MCTS(Settings):
     :param depth: Repeated actions in one simulation, from the root to the end of the rollout
     :param exploration: UCT's c
     :param discount: For each edge of the tree
+    :param rollout_discount: For each repeated action of a rollout
     :param pad_truncated: Let a simulation that hits a time limit go on earning the usual step reward. Without this,
         where steps cost, running out the clock looks better than a distant reward.
     """
@@ -51,6 +52,7 @@ class MCTS(Settings):
     depth: int = 12
     exploration: float = math.sqrt(2)
     discount: float = 0.99
+    rollout_discount: float = 1.0
     pad_truncated: bool = False
 
     def expansion(self, repeat: int, has_predicate: bool) -> Any:
@@ -136,8 +138,10 @@ PRESETS: dict[str, Settings] = {
     "s-mcts": SMCTS(),
     "ms-mcts": SMCTS(horizon_states=False),
     "qd-s-mcts": QDSMCTS(),
-    "mcts-tuned": MCTS(exploration=7.8, depth=35, pad_truncated=True),
-    "qd-s-mcts-tuned": QDSMCTS(exploration=4.0, samples=460, pad_truncated=True),
+    "mcts-tuned": MCTS(exploration=7.8, depth=35, rollout_discount=0.99, pad_truncated=True),
+    "qd-s-mcts-tuned": QDSMCTS(
+        exploration=14.93, low_level_exploration=15.43, depth=32, samples=460, discount=1.0, pad_truncated=True
+    ),
 }
 
 

@@ -22,7 +22,7 @@ DECAY = 0.9  # the discount for one action
 DETOUR = 1.5  # actions charged for each action's distance off the route
 LOOKAHEAD = 3
 MAX_ROUTE = 4096
-LIMITS = Limits(depth=5, exploration=0.7, discount=DECAY, rollouts=False, step_reward=0.0)
+LIMITS = Limits(depth=5, exploration=0.7, discount=DECAY, rollout_discount=1.0, rollouts=False, step_reward=0.0)
 WIDTH = 64
 
 ROUTE = np.dtype(

@@ -15,27 +15,40 @@ class Limits(NamedTuple):
     depth: int  # in repeated actions from the root, through the tree and the rollout
     exploration: float
     discount: float
+    rollout_discount: float
     rollouts: bool
     step_reward: float  # for each step by which a time limit cuts a simulation short
 
 
 @jitable
-def rollout(simulator: Simulator, actions: int, repeat: int, rng: np.random.Generator) -> tuple[float, int]:
-    """The reward of some actions of the rollout policy, plus the leaf value where they stop; and the outcome."""
-    total = 0.0
+def rollout(
+    simulator: Simulator, actions: int, repeat: int, discount: float, rng: np.random.Generator
+) -> tuple[float, int, float]:
+    """Play the rollout policy. Return its discounted reward and leaf value, the outcome, and the discount by then."""
+    total, weight = 0.0, 1.0
     for _ in range(actions):
         reward, _, outcome = simulator.advance(simulator.rollout_action(rng), repeat, rng)
-        total += reward
+        total += weight * reward
+        weight *= discount
         if outcome != RUNNING:
-            return total, outcome
-    return total + simulator.leaf_value(), RUNNING
+            return total, outcome, weight
+    return total + weight * simulator.leaf_value(), RUNNING, weight
+
+
+@jitable
+def padding(steps: int, repeat: int, limits: Limits) -> float:
+    """The discounted reward of usual steps."""
+    discount = limits.rollout_discount
+    return limits.step_reward * (
+        steps if discount == 1 else repeat * (1 - discount ** (steps / repeat)) / (1 - discount)
+    )
 
 
 @jitable
 def iterate(simulator: Simulator, tree: Tree, expansion: Any, limits: Limits, rng: np.random.Generator) -> None:
     """Selection, expansion, simulation and backpropagation, with the simulator in the root's state."""
     nodes, horizon = tree.nodes, simulator.calls() + limits.depth * expansion.repeat
-    node, depth, outcome, value = ROOT, 0, RUNNING, 0.0
+    node, depth, outcome, value, weight = ROOT, 0, RUNNING, 0.0, 1.0
     record = nodes[node]
     while record["expanded"] and record["children"] and depth < limits.depth and outcome == RUNNING:
         node = select_child(nodes, node, limits.exploration, rng.random())
@@ -46,10 +59,11 @@ def iterate(simulator: Simulator, tree: Tree, expansion: Any, limits: Limits, rn
         node, value, length, outcome = expansion.expand(simulator, tree, node, rng)
         depth += length
     if outcome == RUNNING:
-        reward, outcome = rollout(simulator, limits.depth - depth if limits.rollouts else 0, expansion.repeat, rng)
+        actions = limits.depth - depth if limits.rollouts else 0
+        reward, outcome, weight = rollout(simulator, actions, expansion.repeat, limits.rollout_discount, rng)
         value += reward
     if outcome == TRUNCATED:
-        value += limits.step_reward * max(horizon - simulator.calls(), 0)
+        value += weight * padding(max(horizon - simulator.calls(), 0), expansion.repeat, limits)
     back_up(nodes, node, value, limits.discount)
 
 
