@@ -9,6 +9,7 @@ import numpy as np
 from sb3_subgoals.agent.episode import Episode
 from sb3_subgoals.agent.frontier import Frontier
 from sb3_subgoals.agent.model import WorldModel
+from sb3_subgoals.agent.optimism import OptimisticValues
 from sb3_subgoals.values.exploration import ExplorationValues
 from sb3_subgoals.values.inverse import reliable_action
 from sb3_subgoals.values.recency import RecencyWeights
@@ -24,9 +25,9 @@ def random_action(model: WorldModel, rng: np.random.Generator) -> int:
 
 
 def explore(
-    episode: Episode, frontier: Frontier, rng: np.random.Generator, quota: int, horizon: int, patience: float = math.inf
+    episode: Episode, frontier: Frontier, rng: np.random.Generator, horizon: int, patience: float = math.inf
 ) -> Actions:
-    """Walk to actions with fewer than ``quota`` tries and take them, until none is in reach before ``horizon``.
+    """Walk to untried actions and take them, until none is in reach before ``horizon``.
 
     :param patience: Give up when one step of a plan has failed this often in a row.
     """
@@ -35,7 +36,7 @@ def explore(
         if episode.state < 0:
             yield random_action(model, rng)
             continue
-        plan = frontier.plan(episode.state, quota, horizon - episode.steps)
+        plan = frontier.plan(episode.state, horizon - episode.steps)
         if plan is None:
             return
         detours, surprises, taken = plan.effort // EFFORT_PER_DETOUR, 0, set[int]()
@@ -57,6 +58,22 @@ def explore(
             failures[state] += 1
             if failures[state] >= patience:
                 return
+
+
+def mean_hold(model: WorldModel) -> float:
+    """In steps. The more a key hides, the longer an action must be held to make a difference."""
+    return 1 + 10 * min(model.blur, 0.6)
+
+
+def seek_news(episode: Episode, optimism: OptimisticValues, rng: np.random.Generator) -> Actions:
+    """Follow the optimistic values, and hold each action for a while if the state stays the same."""
+    model, start = optimism.model, episode.trail[0][1]
+    while True:
+        state = episode.state
+        action = optimism.best_action(state, start, rng.random()) if state >= 0 else random_action(model, rng)
+        yield action
+        while episode.state == state and rng.random() * mean_hold(model) > 1:
+            yield action
 
 
 def exploit(episode: Episode, model: WorldModel, rng: np.random.Generator) -> Actions:

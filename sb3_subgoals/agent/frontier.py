@@ -1,4 +1,4 @@
-"""Where to explore next on the graph: the action not yet tried enough that promises most for the walk to it."""
+"""Where to explore next on the graph: the untried action that promises most for the walk to it."""
 
 import heapq
 from typing import NamedTuple
@@ -30,9 +30,9 @@ class Frontier:
         self._costs = np.zeros(0)
         self._debt, self._floor = 0, 0.0
 
-    def plan(self, state: int, quota: int, reach: int) -> Plan | None:
-        """A walk of under ``reach`` steps to an action with fewer than ``quota`` tries, and then that action."""
-        steps, last, action, effort, promise = self._search(state, quota, reach)
+    def plan(self, state: int, reach: int) -> Plan | None:
+        """A walk of under ``reach`` steps to an untried action, and then that action."""
+        steps, last, action, effort, promise = self._search(state, True, reach)
         if effort > GLANCE or not self._debt:
             self._floor = promise / 4
         spent = 0 if self._debt else effort
@@ -44,18 +44,18 @@ class Frontier:
         self._refresh()
         on_plan = list(plan.actions)
         self._wanted[on_plan] = True
-        steps, last, *_ = self._search(state, 0, reach)
+        steps, last, *_ = self._search(state, False, reach)
         self._wanted[on_plan] = False
         plan.actions.update(steps.tolist())
         return last >= 0
 
-    def _search(self, state: int, quota: int, reach: int) -> tuple[np.ndarray, int, int, int, float]:
+    def _search(self, state: int, untried: bool, reach: int) -> tuple[np.ndarray, int, int, int, float]:
         self._refresh()
         model = self.model
         return _best_target(
             self._states, self._edges, model.ended, model.tries, model.losses, model.masked, model.entries,
             model.phases, model.rates.by_entry, model.rates.by_phase, self._wanted, self._costs, self._links,
-            state, quota, reach, GLANCE if self._debt else SURVEY, self._floor,
+            state, untried, reach, GLANCE if self._debt else SURVEY, self._floor,
         )  # fmt: skip
 
     def _refresh(self) -> None:
@@ -89,9 +89,9 @@ def _promise(by_entry: np.ndarray, by_phase: np.ndarray, entry: int, phase: int,
 def _best_target(
     states: np.ndarray, edges: np.ndarray, ended: np.ndarray, tries: np.ndarray, losses: np.ndarray, masked: np.ndarray,
     entries: np.ndarray, phases: np.ndarray, by_entry: np.ndarray, by_phase: np.ndarray, wanted: np.ndarray,
-    costs: np.ndarray, links: np.ndarray, start: int, quota: int, reach: int, enough: int, floor: float,
+    costs: np.ndarray, links: np.ndarray, start: int, untried: bool, reach: int, enough: int, floor: float,
 ) -> tuple[np.ndarray, int, int, int, float]:  # fmt: skip
-    """Dijkstra's search for the best promise per step, or for the nearest ``wanted`` state.
+    """Dijkstra's search for the ``untried`` action with the best promise per step, or for the nearest ``wanted`` state.
 
     ``costs`` is all infinite before and after. The columns of ``links`` are a state's edge in, its depth, and a list
     of the states touched.
@@ -113,11 +113,8 @@ def _best_target(
             last = state
             break
         for action in range(tries.shape[1]):
-            if tries[state, action] < quota and not masked[state, action]:
-                if quota > 1:
-                    promise = 1 / (tries[state, action] + 1)
-                else:
-                    promise = _promise(by_entry, by_phase, entries[state], phases[state], action)
+            if untried and not tries[state, action] and not masked[state, action]:
+                promise = _promise(by_entry, by_phase, entries[state], phases[state], action)
                 if promise / (cost + 1) > best:
                     best, chosen, last, last_action = promise / (cost + 1), promise, state, action
         index = states[state].first_out if links[state, 1] + 1 < reach else -1

@@ -12,6 +12,8 @@ from sb3_subgoals.agent.episode import MAX_TRAIL, Episode
 from sb3_subgoals.agent.frontier import Frontier
 from sb3_subgoals.agent.go_explore import GoExplore, replay
 from sb3_subgoals.agent.model import WorldModel
+from sb3_subgoals.agent.optimism import OptimisticValues
+from sb3_subgoals.agent.subgoal_policy import SubgoalPolicy
 from sb3_subgoals.saving import Arrays
 from sb3_subgoals.values.exploration import ExplorationValues
 
@@ -33,11 +35,11 @@ class Learner:
 
     def __init__(self, model: WorldModel, rng: np.random.Generator, exploration: str) -> None:
         self.model, self.rng = model, rng
-        self.frontier = Frontier(model)
+        self.frontier, self.optimism = Frontier(model), OptimisticValues(model)
+        self._subgoal_policy: tuple[int, SubgoalPolicy] | None = None
         self.exploration_values = ExplorationValues(model.memory) if exploration == "heterogeneity" else None
         self.steps = self.episodes = 0
-        self.quota = 2  # of tries for each action, once all have had one
-        self._quota_since = self._solved_at = self._news_at = self._goals_backed_up = 0
+        self._solved_at = self._news_at = self._goals_backed_up = 0
         self._share, self._credit = EXPLORING_SHARE, 0.0
         self.meet_env()
 
@@ -62,6 +64,12 @@ class Learner:
         archive = self.archive
         likely = archive.replays > 0 or self.model.blur < SLIGHT_BLUR
         return archive.usable and likely and len(archive.best) > 1 and not self.model.is_exact
+
+    def subgoal_policy(self) -> SubgoalPolicy:
+        """For a model that is exact. It is rebuilt when stale."""
+        if self._subgoal_policy is None or self._subgoal_policy[0] != self.steps:
+            self._subgoal_policy = self.steps, SubgoalPolicy(self.model)
+        return self._subgoal_policy[1]
 
     def begin(self, key: int, sight: int) -> Episode:
         """Start an episode."""
@@ -148,13 +156,13 @@ class Learner:
             self.archive.keep_if_best(np.array(episode.trail, STEP), ended=False)
 
     def to_arrays(self) -> dict[str, np.ndarray]:
-        counts = [self.steps, self.episodes, self.quota, self._quota_since, self._news_at]
+        counts = [self.steps, self.episodes, 0, 0, self._news_at]  # two places are no longer used
         return {"counts": np.array(counts), "start": np.array([] if self.start_key is None else [self.start_key], int)}
 
     def restore(self, arrays: Arrays) -> None:
         """Take back what ``to_arrays`` gave."""
         counts = arrays["counts"].astype(np.int64).tolist()
-        self.steps, self.episodes, self.quota, self._quota_since, self._news_at = counts
+        self.steps, self.episodes, _, _, self._news_at = counts
         self.start_key = next(iter(arrays["start"].tolist()), None)
         self._goals_backed_up = len(self.model.goals)
 
@@ -179,13 +187,17 @@ class Learner:
 
     def _explore(self, episode: Episode) -> Iterator[int]:
         model, start = self.model, episode.state
+        if model.blur > TOO_BLURRED and not self.archive.usable:
+            self._share = RANDOM_SHARE
+            yield from self._seek_news(episode)
+            return
         if self._barren.get(start) != model.n_edges:
             # In a deterministic env, a step that keeps failing was spoiled earlier in this episode. A reset mends that.
             patience = FAILURES if self.archive.usable else math.inf
-            for action in behaviours.explore(episode, self.frontier, self.rng, 1, self.horizon, patience):
+            for action in behaviours.explore(episode, self.frontier, self.rng, self.horizon, patience):
                 self._share, self._barren_streak = EXPLORING_SHARE, 0
                 yield action
-                if self.archive.usable and model.blur > TOO_BLURRED:
+                if model.blur > TOO_BLURRED:
                     return
             if episode.steps:
                 return
@@ -196,16 +208,11 @@ class Learner:
         self._share = EXACT_SHARE if model.is_exact else RANDOM_SHARE
         if model.is_exact and not model.has_rewards and self.episodes % 4 == 0:
             yield from islice(behaviours.tour(episode, model, self.rng), self._stint())
-        yield from islice(self._try_again(episode), self._stint())
+        yield from self._seek_news(episode)
 
-    def _try_again(self, episode: Episode) -> Iterator[int]:
+    def _seek_news(self, episode: Episode) -> Iterator[int]:
         """Sample the least tried actions: outcomes may be random, and rewards may have changed."""
-        model = self.model
-        # A few states that are very hard to reach must not hold all the others back.
-        overdue = self.steps - self._quota_since > 3 * self.quota * model.n_states * model.n_actions
-        if overdue or (episode.steps == 0 and self.frontier.plan(episode.state, self.quota, self.horizon) is None):
-            self.quota, self._quota_since = min(self.quota * 3 // 2, 2**31), self.steps
-        yield from behaviours.explore(episode, self.frontier, self.rng, self.quota, self.horizon)
+        return islice(behaviours.seek_news(episode, self.optimism, self.rng), self._stint())
 
     def _exploit(self, episode: Episode) -> Iterator[int]:
         model, archive = self.model, self.archive
@@ -220,9 +227,10 @@ class Learner:
     def _pass_time(self, episode: Episode) -> Iterator[int]:
         """For an env that cannot be reset now."""
         while True:
-            yield from behaviours.explore(episode, self.frontier, self.rng, self.quota, NO_HORIZON)
-            for _ in range(20 + self.model.n_states // 50):  # the search that found nothing was a long one
-                yield behaviours.random_action(self.model, self.rng)
+            if self.model.blur <= TOO_BLURRED:
+                yield from behaviours.explore(episode, self.frontier, self.rng, NO_HORIZON)
+            # The search that found nothing was a long one.
+            yield from islice(self._seek_news(episode), 20 + self.model.n_states // 50)
 
     def _stint(self) -> int:
         """How long to keep to one behaviour, since an episode might never end."""

@@ -83,6 +83,13 @@ class WorldModel:
             self.flush()
         return target
 
+    def last_outcomes(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each edge's reward and whether it ended the episode, as last seen or as presumed since."""
+        rewards, ended = self._last_reward[: self.n_edges].copy(), self.ended[: self.n_edges].copy()
+        for edge, (reward, *_) in self._presumed.items():
+            rewards[edge], ended[edge] = reward, self.expected.outcomes["ends"][edge] > 0
+        return rewards, ended
+
     def hierarchy(self) -> Hierarchy:
         """The hierarchy over all that is known, with the rewarded states at its top. It is rebuilt when stale."""
         if self._hierarchy is None or (self._hierarchy.n_edges, self._n_goals) != (self.n_edges, len(self.goals)):

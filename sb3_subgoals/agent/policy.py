@@ -1,4 +1,4 @@
-"""What ``predict`` does: follow the best trail, the expected values, or a route to a goal."""
+"""What ``predict`` does: follow the best trail, a route through the hierarchy, or the expected values."""
 
 import numpy as np
 
@@ -49,7 +49,7 @@ class Policy:
         model, action = self.model, -1
         if goal >= 0:
             action = model.hierarchy().first_action(state, goal)
-        elif model.has_rewards:
+        elif model.has_rewards and (not model.is_exact or (action := self.learner.subgoal_policy().action(state)) < 0):
             model.solve()
             action = model.best_action(state)
         return action if action >= 0 else int(self._rng.integers(model.n_actions))

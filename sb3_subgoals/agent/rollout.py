@@ -7,7 +7,7 @@ from typing import Any
 from sb3_subgoals.agent.adapters import Adapter, Observer, Step, VecAdapter
 from sb3_subgoals.agent.episode import Episode
 from sb3_subgoals.agent.learner import RESET, Learner
-from sb3_subgoals.planning.actions import ActionList
+from sb3_subgoals.encoders.actions import ActionList
 
 
 class ResetCounter:

@@ -22,12 +22,12 @@ from sb3_subgoals.agent.rollout import Rollout
 from sb3_subgoals.agent.spaces import space_from_data, space_to_data
 from sb3_subgoals.checks import check_choice, check_count, check_flag, check_size
 from sb3_subgoals.encoders import StateKey, make_encoder
+from sb3_subgoals.encoders.actions import ActionList
 from sb3_subgoals.encoders.batches import describe
 from sb3_subgoals.encoders.choice import EncoderOption
 from sb3_subgoals.graph.hierarchy import Hierarchy
 from sb3_subgoals.graph.memory import MAX_STATES, NeighbourMemory
 from sb3_subgoals.interrupts import HeldInterrupt
-from sb3_subgoals.planning.actions import ActionList
 from sb3_subgoals.planning.live_envs import refuse_whole_result
 from sb3_subgoals.saving import FilePath, SaveFileError, blame_file, read_file, write_file
 

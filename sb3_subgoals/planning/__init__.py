@@ -1,4 +1,4 @@
-"""Online planning with subgoals, on compiled forward models and on any Gymnasium env with discrete actions."""
+"""Online planning with subgoals, on compiled forward models and on any Gymnasium env."""
 
 from sb3_subgoals.planning.planner import Planner
 from sb3_subgoals.planning.settings import MCTS, QDSMCTS, SMCTS, ArchiveSettings

@@ -9,10 +9,9 @@ from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecEnv
 from stable_baselines3.common.vec_env.util import dict_to_obs
 
-from sb3_subgoals.encoders.actions import MAX_COMBINATIONS
 from sb3_subgoals.layers import layers
-from sb3_subgoals.planning.actions import DISCRETE_SPACES, ActionList
-from sb3_subgoals.planning.simulators.copies import active_layers, held_objects, is_instance
+from sb3_subgoals.planning.simulators.actions import number_actions
+from sb3_subgoals.planning.simulators.attributes import active_layers, held_objects, is_instance
 from sb3_subgoals.planning.simulators.finalizers import drop_finalizers
 
 FOREIGN_OBSERVATION = (
@@ -24,10 +23,7 @@ FOREIGN_OBSERVATION = (
 def check_env(env: Any) -> None:
     if not isinstance(env, gym.Env | VecEnv):
         raise TypeError(f"Planner needs a Gymnasium env or an SB3 VecEnv, not {type(env).__name__}.")
-    if not isinstance(env.action_space, DISCRETE_SPACES):
-        raise TypeError(f"Planner needs a MultiDiscrete, MultiBinary or Discrete action space, not {env.action_space}.")
-    if not isinstance(env.action_space, spaces.Discrete) and ActionList(env.action_space).count > MAX_COMBINATIONS:
-        raise ValueError(f"Planner takes at most {MAX_COMBINATIONS:,} joint actions; {env.action_space} has more.")
+    number_actions(env.action_space)
     if isinstance(env, VecEnv):
         if not isinstance(env.unwrapped, DummyVecEnv | SubprocVecEnv):
             raise TypeError(f"Planner cannot copy the envs inside a {type(env.unwrapped).__name__}. Use DummyVecEnv.")
@@ -101,7 +97,8 @@ def current_observation(live: gym.Env) -> Any:
     elif family.startswith("gymnasium.envs.toy_text."):
         observation = base.s if hasattr(base, "s") else base._get_obs()
     elif family.startswith("gymnasium.envs.classic_control."):
-        observation = base._get_ob() if hasattr(base, "_get_ob") else base.state
+        observe = getattr(base, "_get_ob", None) or getattr(base, "_get_obs", None)
+        observation = observe() if observe else base.state
     else:
         return None
     for layer in reversed(outer):

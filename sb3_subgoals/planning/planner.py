@@ -10,7 +10,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_subgoals.checks import check_count, check_size
-from sb3_subgoals.planning.actions import ActionList, allowed_number, mask_method
+from sb3_subgoals.encoders.actions import mask_method
 from sb3_subgoals.planning.controller import Controller
 from sb3_subgoals.planning.live_envs import (
     FOREIGN_OBSERVATION,
@@ -24,20 +24,21 @@ from sb3_subgoals.planning.live_envs import (
     unwrapped_observations,
 )
 from sb3_subgoals.planning.settings import QDSMCTS, SMCTS, Settings, resolve
+from sb3_subgoals.planning.simulators.actions import allowed_number
 from sb3_subgoals.planning.simulators.env_simulator import Hooks, policy_of, value_of
 from sb3_subgoals.planning.tree import Tree
 
-DEFAULT_BUDGET = 50_000
 _UNLIMITED = 1 << 60
 
 
 class Planner:
     """An agent that chooses each action by searching a simulation of its env. It needs no training.
 
-    :param env: The env or VecEnv to act in, with discrete actions. The planner reads it and never steps it.
+    :param env: The env or VecEnv to act in. The planner reads it and never steps it.
     :param search: "archive", "mcts", "s-mcts", "ms-mcts", "qd-s-mcts", "mcts-tuned", "qd-s-mcts-tuned", or a settings
         object from :mod:`sb3_subgoals.planning`
-    :param budget: Simulated env steps for each real one. Default: 50,000, or no limit if ``milliseconds`` is given.
+    :param budget: Simulated env steps for each real one. Default: 50,000 on a compiled model, and otherwise 4,000, or
+        fewer if those take over a second. With ``milliseconds``, no limit.
     :param seed: Makes the actions repeatable, unless there is a time limit
     :param milliseconds: A time limit for each ``predict``
     :param behaviour: Maps an observation to a vector that tells states apart. Default: the forward model's, or one
@@ -73,9 +74,8 @@ class Planner:
             raise ValueError("milliseconds must be above 0.")
         self.env = env
         self.settings = resolve(search)
-        self.budget = budget or (None if milliseconds else DEFAULT_BUDGET)
+        self.budget = budget
         self.milliseconds = milliseconds
-        self._actions = ActionList(env.action_space)
         policy = policy_of(rollout_policy, env.action_space)
         hooks = Hooks(behaviour, distance, predicate, policy, value_of(leaf_value))
         for name, hook in vars(hooks).items():
@@ -99,11 +99,11 @@ class Planner:
     @property
     def stochastic(self) -> bool:
         """Whether the planner has seen chance play a part in the env."""
-        return any(controller.sync.stochastic for controller in self._controllers)
+        return any(controller.sync.stochastic or controller.sync.noisy for controller in self._controllers)
 
     def tree(self, index: int = 0) -> Tree:
         """A copy of the search tree for one env, as it stands after the last ``predict``."""
-        if self._controllers[index].search is None:
+        if not hasattr(self._controllers[index], "search"):
             raise RuntimeError("There is no tree before the first predict.")
         tree = self._controllers[index].search.tree
         return Tree(*(table[: tree.size[0]].copy() for table in tree))
@@ -140,8 +140,12 @@ class Planner:
             shown = (own or observations)[index]
             if wrapped and own is None and (raw := current_observation(live)) is not None:
                 shown = raw
-            number = controller.act(live, shown, bool(starts[index]), self.budget or _UNLIMITED, deadline)
+            budget = self.budget or (_UNLIMITED if deadline else None)
+            number = controller.act(live, shown, bool(starts[index]), budget, deadline)
+            if budget is None:
+                self.budget = controller.budget
+            numbered = controller.sync.actions
             if masks := mask_method(live):
-                number = allowed_number(number, self._actions.allowed(masks()))
-            actions.append(self._actions[number])
+                number = allowed_number(number, numbered.allowed(masks()))
+            actions.append(numbered[number])
         return np.array(actions if batched else actions[0]), state

@@ -138,7 +138,7 @@ PRESETS: dict[str, Settings] = {
     "s-mcts": SMCTS(),
     "ms-mcts": SMCTS(horizon_states=False),
     "qd-s-mcts": QDSMCTS(),
-    "mcts-tuned": MCTS(exploration=7.8, depth=35, rollout_discount=0.99, pad_truncated=True),
+    "mcts-tuned": MCTS(exploration=3.0, depth=60, rollout_discount=0.97, pad_truncated=True),
     "qd-s-mcts-tuned": QDSMCTS(
         exploration=14.93, low_level_exploration=15.43, depth=32, samples=460, discount=1.0, pad_truncated=True
     ),

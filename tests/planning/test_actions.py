@@ -10,7 +10,8 @@ from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 from sb3_subgoals import Planner
-from sb3_subgoals.planning.actions import ActionList, allowed_number, mask_method
+from sb3_subgoals.encoders.actions import ActionList, mask_method
+from sb3_subgoals.planning.simulators.actions import allowed_number
 from sb3_subgoals.planning.simulators.env_simulator import policy_of
 from tests.planning.support import LOCKS, Lock, MaskedLock
 

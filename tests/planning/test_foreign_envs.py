@@ -18,8 +18,8 @@ from stable_baselines3.common.monitor import Monitor
 
 from sb3_subgoals import Planner
 from sb3_subgoals.planning import MCTS
-from sb3_subgoals.planning.simulators.copies import env_fingerprint, fingerprint
 from sb3_subgoals.planning.simulators.env_simulator import EnvSimulator, Hooks
+from sb3_subgoals.planning.simulators.fingerprints import env_fingerprint, fingerprint
 from sb3_subgoals.planning.simulators.models import LIVE, RUNNING, START, TERMINATED
 
 gym.register_envs(ale_py)

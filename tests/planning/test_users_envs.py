@@ -14,8 +14,8 @@ from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecNorm
 from sb3_subgoals import Planner
 from sb3_subgoals.envs.ptsp import PTSPEnv
 from sb3_subgoals.planning import MCTS
-from sb3_subgoals.planning.simulators.copies import fingerprint
 from sb3_subgoals.planning.simulators.env_simulator import value_of
+from sb3_subgoals.planning.simulators.fingerprints import fingerprint
 
 
 class Line(gym.Env):

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sb3_subgoals.planning.archive.cell_graph import UNKNOWN_WAY, aim, forget, measure_from, solve_tours
+from sb3_subgoals.planning.archive.cells import mix
 from sb3_subgoals.planning.archive.elites import advantage, is_cheaper, next_depth
 from sb3_subgoals.planning.archive.storage import Archive, fit_cells, new_archive
 from sb3_subgoals.planning.compiling import jitable, kernel, preload
@@ -14,6 +15,9 @@ from sb3_subgoals.planning.tree import NONE, ROOT, Tree, clear, has_room, new_tr
 
 STALE_DEPTHS = 12
 GRAIN = 0.8  # a cell's size, as a share of one action's motion; it varies a little, so that beams differ
+
+# Beams take these in turn: the weight of dense rewards against novelty, and whether to use variants of Box actions.
+TURNS = ((1.0, False), (0.0, False), (4.0, True), (1.0, True))
 
 
 class Scales(NamedTuple):
@@ -46,10 +50,10 @@ def breed(simulator: Simulator, archive: Archive, calls: int, rng: np.random.Gen
     begin, total = int(status["offspring"]), int(status["elites"]) * n_actions
     end = min(total, begin + max(calls, 0) // repeat)
     slots, rewards, values = archive.elites["slot"], offspring["reward"], offspring["value"]
-    steps, outcomes = offspring["steps"], offspring["outcome"]
+    steps, outcomes, actions = offspring["steps"], offspring["outcome"], offspring["action"]
     for index in range(begin, end):
         simulator.load(slots[index // n_actions])
-        rewards[index], steps[index], outcomes[index] = simulator.advance(index % n_actions, repeat, rng)
+        rewards[index], steps[index], outcomes[index] = simulator.advance(int(actions[index]), repeat, rng)
         simulator.describe(behaviours[index])
         values[index] = simulator.leaf_value()
         simulator.save(first_slot + index)
@@ -58,11 +62,22 @@ def breed(simulator: Simulator, archive: Archive, calls: int, rng: np.random.Gen
 
 
 @kernel
+def deal_actions(archive: Archive, n_actions: int) -> None:
+    """Give each elite an offspring for each action. If the beam uses variants, two in three get one of those."""
+    status, index = archive.status[0], 0
+    for parent in range(status.elites):
+        for action in range(n_actions):
+            draw = mix(mix(status.salt, status.depth), index) >> 8
+            variant = draw % status.variants if draw % 3 else 0
+            archive.offspring[index].parent, archive.offspring[index].action = parent, action + n_actions * variant
+            index += 1
+
+
+@kernel
 def close_depth(archive: Archive, tree: Tree, n_actions: int) -> None:
     status = archive.status[0]
-    for index, child in enumerate(archive.offspring[: status.offspring]):
-        child.parent, child.action = divmod(index, n_actions)
     next_depth(archive, tree)
+    deal_actions(archive, n_actions)
     # The elites' states stay in one bank of slots while their offspring fill the other.
     status.first_slot = FIRST_FREE_SLOT + status.depth % 2 * len(archive.offspring)
 
@@ -125,7 +140,8 @@ def keep_below(archive: Archive, tree: Tree, start: int) -> None:
 class Beam:
     """The storage of one beam at a time, and the scales that carry over to the next."""
 
-    def __init__(self, behaviour_size: int, n_actions: int, slots: int):
+    def __init__(self, behaviour_size: int, n_actions: int, slots: int, variants: int):
+        self.variants, self.drew = variants, False  # drew: a simulated step has drawn a random number
         self.tree, self.slots = new_tree(1, behaviour_size), slots
         self.max_width = max(min((slots - FIRST_FREE_SLOT) // 2, len(self.tree.nodes) // 4) // n_actions, 1)
         self.archive = new_archive(self.max_width * n_actions, behaviour_size)
@@ -140,6 +156,7 @@ class Beam:
     def use(self, simulator: Any) -> None:
         self.simulator = simulator
         self._grow = runtime(grow, simulator)
+        self._turn = 0
         forget(self.archive.graph)
 
     def begin(self, scales: Scales, width: int, sites: np.ndarray, rng: np.random.Generator) -> None:
@@ -155,13 +172,19 @@ class Beam:
         status["grain"] = GRAIN * math.exp(rng.uniform(-0.3, 0.3))
         status["offspring"] = status["ticks"] = status["depth"] = status["novel_depth"] = status["saturated"] = 0
         status["elites"], status["best"], status["first_slot"] = 1, NONE, FIRST_FREE_SLOT
-        archive.elites[0] = ROOT, START, status["salt"], NONE, 0, 0.0, UNKNOWN_WAY, 0.0
+        archive.elites[0] = ROOT, START, status["salt"], NONE, 0, 0.0, 0.0, UNKNOWN_WAY, 0.0
+        status["greed"], refines = TURNS[self._turn % len(TURNS)]
+        status["variants"], self._turn = self.variants if refines else 1, self._turn + 1
+        deal_actions(archive, self.simulator.n_actions)
         archive.visits.fill(0)
         fit_cells(archive, 1.0)
         aim(archive.graph, sites, rng)
 
     def grow(self, calls: int, rng: np.random.Generator, enough: float = math.inf) -> bool:
-        return self._grow(self.simulator, self.archive, self.tree, calls, enough, rng)
+        before = None if self.drew else self.simulator.randomness(rng)
+        over = self._grow(self.simulator, self.archive, self.tree, calls, enough, rng)
+        self.drew = self.drew or self.simulator.randomness(rng) != before
+        return over
 
     def best_path(self) -> Path:
         """The best that has been found from the agent's node on."""

@@ -1,5 +1,8 @@
 """How the default search sets its own scales: by holding each action for a while and watching."""
 
+from itertools import chain
+from statistics import median_low
+
 import numpy as np
 
 from sb3_subgoals.planning.archive.beam import Scales
@@ -12,17 +15,21 @@ MOST_ACTIONS = 12
 
 
 def calibrate(simulator: Simulator, behaviour_size: int, rng: np.random.Generator) -> Scales:
-    """Take the median reward as the usual one, and hold actions for as long as they keep the agent moving."""
-    actions = rng.permutation(simulator.n_actions)[:MOST_ACTIONS].tolist()
+    """Hold actions for as long as they keep the agent moving.
+
+    The usual reward is the median of the action that pays best, so that the price of effort is no part of it.
+    """
+    actions = [0, *(1 + rng.permutation(simulator.n_actions - 1)[: MOST_ACTIONS - 1]).tolist()]  # 0 often does nothing
     tracks = np.zeros((len(actions), LONGEST_REPEAT + 1, behaviour_size))
-    rewards, lifetimes, restless = [], [], True
-    for action, track in zip(actions, tracks, strict=True):
+    rewards: list[list[float]] = [[] for _ in actions]
+    lifetimes, restless = [], True
+    for action, track, paid in zip(actions, tracks, rewards, strict=True):
         simulator.load(LIVE)
         simulator.describe(track[0])
         for tick in range(1, LONGEST_REPEAT + 1):
             reward, _, outcome = simulator.advance(action, 1, rng)
             simulator.describe(track[tick])
-            rewards.append(reward)
+            paid.append(reward)
             if outcome != RUNNING:
                 track[tick:] = track[tick]
                 lifetimes.append(tick)
@@ -42,10 +49,14 @@ def calibrate(simulator: Simulator, behaviour_size: int, rng: np.random.Generato
         longest, growth = LONGEST_REPEAT // 4, 0.5
     else:
         longest, growth = 1 if exact else LONGEST_REPEAT, 0.9
+    if median_low(len(set(paid)) for paid in rewards) > LONGEST_REPEAT // 2:
+        # Rewards that change at every step show the way, and ask for precision.
+        longest = min(longest, LONGEST_REPEAT // 4)
     if len(lifetimes) > len(actions) / 2:
         longest = min(longest, min(lifetimes) // 4)
     moved = np.abs(tracks - tracks[:, :1]).sum(axis=(0, 2))
     repeat = max(
         (ticks for ticks in (2, 4, 8, 16) if ticks <= longest and moved[ticks] > moved[1] * ticks**growth), default=1
     )
-    return Scales(repeat, float(np.quantile(rewards, 0.5, method="nearest")), exact, restless)
+    lasting = [paid for paid in rewards if len(paid) > LONGEST_REPEAT // 2] or [list(chain(*rewards))]
+    return Scales(repeat, max(map(median_low, lasting)), exact, restless)

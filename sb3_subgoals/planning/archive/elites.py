@@ -27,13 +27,16 @@ from sb3_subgoals.planning.simulators.models import RUNNING, TERMINATED
 from sb3_subgoals.planning.tree import NONE, Tree, add_node
 
 DISCOUNT = 1 - 1e-4  # per env step: all but undiscounted, yet sooner is better
+RARITY = 4.0  # a prize is at least this many times the mean advantage
+SPREAD_PRIOR, SPREAD_MEMORY = 32, 1 << 14  # in offspring
 
 # Weights, against the logarithms of how often a cell has been visited and of a state's rank in its niche.
 PACE_WEIGHT = 0.5
 CALM_WEIGHT = -3.0  # takes its place where steps pay: the task is then to stay alive
 JITTER_WEIGHT = 0.1
 VALUE_WEIGHT = 3.0
-GAIN_WEIGHT = 8.0
+PRIZE_WEIGHT = 8.0
+EXTRA_WEIGHT = 3.0
 RIVAL_WEIGHT = 0.5
 ECHO_WEIGHT = 3.0
 MERIT_WEIGHT = 0.5
@@ -48,9 +51,12 @@ def advantage(reward: Any, steps: Any, baseline: float) -> Any:
 
 
 @jitable
-def is_prize(excess: Any, baseline: float) -> Any:
-    """Whether an advantage, or each in an array, is more than a saving on the usual cost of a step."""
-    return (excess > 0) & (excess >= -baseline * (1 - 1e-9))
+def is_prize(excess: Any, steps: Any, baseline: float, spread: float) -> Any:
+    """Whether an advantage, or each in an array, is a rare and large one: more than a saving on the cost of a step.
+
+    :param spread: The mean size of a step's advantage, which is near 0 unless rewards are dense
+    """
+    return (excess > RARITY * spread * steps) & (excess >= -baseline * (1 - 1e-9))
 
 
 @jitable
@@ -107,24 +113,29 @@ def appraise(archive: Archive, tree: Tree) -> None:
     lowest, highest = math.inf, -math.inf
     for child in offspring:
         lowest, highest = min(lowest, child.value), max(highest, child.value)
-    nearest = math.inf
+    nearest, most, total, spread = math.inf, -math.inf, 0.0, 0.0
     for index, child in enumerate(offspring):
         parent, behaviour = archive.elites[child.parent], archive.behaviours[index]
         excess = advantage(child.reward, child.steps, status.baseline)
         child.gain = tree.nodes[parent.node].gain + discount * excess
         if child.outcome == TERMINATED:
             child.gain += discount * DISCOUNT**child.steps * ending_value(status.baseline, DISCOUNT)
-        child.niche, child.visited, child.extra = parent.niche, parent.visited, parent.extra + discount * excess
-        won = is_prize(excess, status.baseline)
+        won = is_prize(excess, child.steps, status.baseline, status.spread)
+        spread += abs(excess)
+        child.niche, child.visited = parent.niche, parent.visited
+        child.prizes, child.extra = (
+            parent.prizes + discount * excess * won,
+            parent.extra + discount * excess * (not won),
+        )
+        most, total = max(most, child.extra), total + child.extra
         child.cost = parent.cost + max(-status.baseline * child.steps if won else -child.reward, 0.0)
-        if excess > 0:
-            status.reward_scale = min(status.reward_scale or excess, excess)
         if won:
+            status.reward_scale = min(status.reward_scale or excess, excess)
             child.niche = mix(child.niche, 1)
             for _ in range(min(round(excess / status.reward_scale), MAX_SITES)):
                 child.visited = visit_site(graph, child.visited, tree.behaviours[parent.node], behaviour)
             if child.visited != parent.visited:
-                child.extra, child.niche = parent.extra, mix(status.salt, child.visited)
+                child.prizes, child.niche = parent.prizes, mix(status.salt, child.visited)
         child.place = NONE if is_wide(archive) else record_move(graph, parent.place, behaviour)
         child.to_go = way_to_go(graph, child.place, child.visited, parent.to_go)
         child.cell = cell_key(behaviour, archive.cell_size, child.niche)
@@ -136,8 +147,13 @@ def appraise(archive: Archive, tree: Tree) -> None:
             + VALUE_WEIGHT * ((child.value - lowest) / (highest - lowest) if highest > lowest else 0.0)
         )
         nearest = min(nearest, child.to_go)
+    status.appraised = min(status.appraised + len(offspring), SPREAD_MEMORY)
+    status.spread += (spread / status.repeat - len(offspring) * status.spread) / (status.appraised + SPREAD_PRIOR)
+    lead = most - total / len(offspring)
+    extra_weight = status.greed * EXTRA_WEIGHT / lead if lead > 1e-9 * abs(most) else 0.0
+    guide_weight = GUIDE_WEIGHT * GRAPH_GRAIN / (status.stride * status.grain)
     for child in offspring:
-        child.score -= GUIDE_WEIGHT * (child.to_go - nearest) * GRAPH_GRAIN / (status.stride * status.grain)
+        child.score -= guide_weight * (child.to_go - nearest) + extra_weight * (most - child.extra)
 
 
 @kernel
@@ -214,7 +230,7 @@ def share_out(archive: Archive) -> None:
         if is_wide(archive):
             crowding = ECHO_WEIGHT * echoes(archive, archive.behaviours[index], child.niche)
         child.score = (
-            GAIN_WEIGHT * child.extra / (status.reward_scale or 1.0)
+            PRIZE_WEIGHT * child.prizes / (status.reward_scale or 1.0)
             - math.log(max(taken[niche], 1))
             + MERIT_WEIGHT * child.score
             - crowding
@@ -275,7 +291,7 @@ def next_depth(archive: Archive, tree: Tree) -> None:
         elite.node, elite.slot, elite.niche = first + place, status.first_slot + index, child.niche
         elite.place, elite.visited, elite.extra, elite.to_go = child.place, child.visited, child.extra, child.to_go
         track_motion(archive, tree.behaviours[tree.nodes[elite.node].parent], behaviour)
-        elite.cost = child.cost
+        elite.cost, elite.prizes = child.cost, child.prizes
         if is_news(archive, child.cell, child.cost):
             status.novel_depth, archive.costs[child.cell % TABLE_SIZE] = status.depth, child.cost
         record_visit(archive, child.cell)

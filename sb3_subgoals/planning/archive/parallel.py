@@ -5,22 +5,34 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from sb3_subgoals.planning.archive.search import ArchiveSearch, worth
+from sb3_subgoals.planning.search import Search
 from sb3_subgoals.planning.simulators.models import LIVE, ModelSimulator
+from sb3_subgoals.planning.simulators.synchronisers import Synchroniser
 from sb3_subgoals.planning.tree import Tree
 
 
-class ParallelSearch:
+class ParallelSearch(Search):
     """The first member runs in the caller's thread, on the caller's simulator, which is charged for all calls."""
 
     def __init__(self, members: list[ArchiveSearch], rng: np.random.Generator):
         self.members = members
-        self.least_calls = sum(member.least_calls for member in members)
         self._streams = rng.spawn(len(members) - 1)
         self._pool = ThreadPoolExecutor(len(members) - 1)
 
     @property
     def tree(self) -> Tree:
         return self.members[0].tree
+
+    @property
+    def least_calls(self) -> int:
+        return sum(member.least_calls for member in self.members)
+
+    @property
+    def keeps_plan(self) -> bool:
+        return True
+
+    def test_plan(self, sync: Synchroniser, calls: int, rng: np.random.Generator) -> None:
+        self.members[0].test_plan(sync, calls, rng)
 
     def restart(self, simulator: ModelSimulator) -> None:
         self.simulator = simulator

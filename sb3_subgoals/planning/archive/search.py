@@ -9,7 +9,9 @@ from sb3_subgoals.planning.archive.cell_graph import MAX_SITES
 from sb3_subgoals.planning.archive.elites import DISCOUNT, advantage, ending_value, is_prize
 from sb3_subgoals.planning.archive.go_explore import GoExplore
 from sb3_subgoals.planning.archive.storage import is_wide
+from sb3_subgoals.planning.search import Search
 from sb3_subgoals.planning.simulators.models import LIVE, RUNNING, TERMINATED, play, runtime
+from sb3_subgoals.planning.simulators.synchronisers import Synchroniser
 from sb3_subgoals.planning.tree import Tree
 
 LEAST_WIDTH = 128
@@ -29,7 +31,7 @@ def join(first: Path, second: Path) -> Path:
     return Path(*map(np.concatenate, zip(first, second, strict=True)))
 
 
-class ArchiveSearch:
+class ArchiveSearch(Search):
     """A beam starts from an *anchor*: a point of the plan that the agent will reach about when the beam is over.
 
     The plan beyond the anchor is replaced only by a better one. If the agent gets there first and the beam is ahead,
@@ -39,12 +41,26 @@ class ArchiveSearch:
     def __init__(self, beam: Beam, scales: Scales, width: int | None, policy: bool = False):
         self.scales, self.fixed_width, self.policy = scales, width, policy
         self.beam = self._plain_beam = beam
-        self.least_calls = 8 * scales.repeat
+        self._untested = False  # the plan has changed since it was last tested for chance
         self._calls_per_step = 0  # on offer, whether used or not
 
     @property
     def tree(self) -> Tree:
         return self.beam.tree
+
+    @property
+    def least_calls(self) -> int:
+        return 8 * self.scales.repeat
+
+    @property
+    def keeps_plan(self) -> bool:
+        return True
+
+    def test_plan(self, sync: Synchroniser, calls: int, rng: np.random.Generator) -> None:
+        sync.draws |= self._plain_beam.drew
+        if self._untested and (sync.draws or self.beam is not self._plain_beam or self.policy):
+            self._untested = False
+            sync.test_for_chance(np.repeat(self.plan.actions, self.plan.ticks), calls, rng)
 
     def restart(self, simulator: Any) -> None:
         self.simulator = simulator
@@ -59,7 +75,6 @@ class ArchiveSearch:
         self.plan = Path(whole, whole, np.empty(0), np.empty(0, dtype=bool), self.tree.behaviours[:0])
         self._anchor: int | None = None  # how many of the plan's actions come before the running beam
         self._following = False
-        self.unchecked = False  # the plan has changed since it was last tested for chance
         self._seeded = not self.policy
         self._fruitless = self._beams = 0
         self._slack = 1.2  # on the estimate of how long a beam takes
@@ -117,7 +132,7 @@ class ArchiveSearch:
             if not (np.array_equal(ours.actions, theirs.actions) and np.array_equal(ours.ticks, theirs.ticks)):
                 self._anchor = None
         self._following = False
-        self.unchecked |= not np.array_equal(plan.actions, self.plan.actions)
+        self._untested |= not np.array_equal(plan.actions, self.plan.actions)
         self.plan = plan._replace(ticks=plan.ticks.copy())
 
     def _count_unrewarded_steps(self) -> None:
@@ -131,14 +146,27 @@ class ArchiveSearch:
     def _adopt_if_better(self) -> bool:
         """Replace the plan beyond the anchor with the beam's best, if that gains more, or as much and sees further."""
         found, held = self.beam.best_path(), self.plan.cut(self._anchor, None)
-        margin = worth(found, self.scales.baseline) - worth(held, self.scales.baseline)
+        horizon = max(found.ticks.sum(), held.ticks.sum())
+        margin = self._worth_until(found, horizon) - self._worth_until(held, horizon)
         # Following a beam, the plan is only that beam's earlier guess.
         guess = self._following or len(held.actions) == 0
         if len(found.actions) and (guess or margin > 1e-9 or (margin > -1e-9 and found.ticks.sum() > held.ticks.sum())):
-            self.unchecked = True
+            self._untested = True
             self.plan = join(self.plan.cut(None, self._anchor), found)
             return True
         return False
+
+    def _prizes(self, path: Path) -> np.ndarray:
+        return is_prize(path.advantages, path.ticks, self.scales.baseline, self._plain_beam.status["spread"])
+
+    def _worth_until(self, path: Path, horizon: int) -> float:
+        """A path that stops short is taken to go on as its last quarter does, prizes aside."""
+        value, ticks = worth(path, self.scales.baseline), int(path.ticks.sum())
+        if not 0 < ticks < horizon or path.terminates[-1]:
+            return value
+        last = path.cut(-max(len(path.ticks) // 4, 1), None)
+        rate = last.advantages @ ~self._prizes(last) / last.ticks.sum()
+        return value + rate * (DISCOUNT**ticks - DISCOUNT**horizon) / (1 - DISCOUNT)
 
     def _begin(self, calls: int, rng: np.random.Generator) -> bool:
         """Start a beam, unless the calls do not reach to its anchor or the plan ends before it."""
@@ -170,7 +198,7 @@ class ArchiveSearch:
 
     def _sites(self, anchor: int) -> np.ndarray:
         """Where the plan gains rewards after the anchor: half way along each such action, once for each reward."""
-        rewarded = np.flatnonzero(is_prize(self.plan.advantages[anchor:], self.scales.baseline)) + anchor
+        rewarded = np.flatnonzero(self._prizes(self.plan)[anchor:]) + anchor
         if len(rewarded) == 0 or self._beams % BLIND_EVERY == 0:
             return self.plan.behaviours[:0]
         gains = self.plan.advantages[rewarded]

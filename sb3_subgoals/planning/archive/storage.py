@@ -15,20 +15,22 @@ TABLE_SIZE = 1 << 18
 _LAYER_TABLE_SIZE = 1 << 15
 BUCKETS = 512
 
-# "place", "visited" and "to_go" refer to the cell graph, and "extra" is the gain from anywhere but its sites.
+# "place", "visited" and "to_go" refer to the cell graph, and "prizes" is the gain from prizes off its sites.
+# "extra" is the gain from all that is no prize.
 # "cost" is what the steps since the beam's start have cost, whatever prizes they won.
 OFFSPRING = np.dtype(
-    [(name, np.float64) for name in ("reward", "value", "gain", "score", "extra", "to_go", "cost")]
+    [(name, np.float64) for name in ("reward", "value", "gain", "score", "prizes", "extra", "to_go", "cost")]
     + [(name, np.int64) for name in ("parent", "action", "steps", "outcome", "cell", "niche", "place", "visited")]
 )
 ELITE = np.dtype(
     [(name, np.int64) for name in ("node", "slot", "niche", "place", "visited")]
-    + [(name, np.float64) for name in ("extra", "to_go", "cost")]
+    + [(name, np.float64) for name in ("prizes", "extra", "to_go", "cost")]
 )
 STATUS = np.dtype(
     [(name, np.float64) for name in ("baseline", "reward_scale", "stride", "moves", "grain", "best_cost")]
+    + [(name, np.float64) for name in ("spread", "appraised", "greed")]
     + [(name, np.int64) for name in ("width", "repeat", "elites", "offspring", "first_slot", "ticks", "depth")]
-    + [(name, np.int64) for name in ("best", "best_ticks", "novel_depth", "salt", "saturated")]
+    + [(name, np.int64) for name in ("best", "best_ticks", "novel_depth", "salt", "saturated", "variants")]
     + [("exact", np.bool_)]
 )
 

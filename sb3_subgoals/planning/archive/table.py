@@ -1,202 +1,257 @@
 """The default search where chance plays a part and there are few states: sample each action in each, and solve.
 
 Averages over fixed action sequences undervalue a plan that reacts to each outcome. Values on a table of states do not.
+States are told apart by the simulator's own state, so the observation may be of any type, noisy or partial.
 """
 
-from collections.abc import Callable, Sequence
-from itertools import pairwise
-from numbers import Real
+from collections import Counter
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
-from sb3_subgoals.graph.memory import NeighbourMemory
-from sb3_subgoals.planning.archive.beam import Beam, Scales
-from sb3_subgoals.planning.archive.elites import advantage, ending_value
-from sb3_subgoals.planning.archive.tracking import TrackingSearch
-from sb3_subgoals.planning.simulators.models import LIVE, N_SLOTS, RUNNING, TERMINATED, TRUNCATED, random_index
-from sb3_subgoals.values.expected import ExpectedValues
+from sb3_subgoals.planning.archive.abstraction import (
+    WALK_CALLS,
+    WALK_SLOT,
+    WALKS,
+    Abstraction,
+    Audit,
+    Identity,
+    propose_abstractions,
+)
+from sb3_subgoals.planning.search import Search
+from sb3_subgoals.planning.simulators.models import LIVE, N_SLOTS, RUNNING, TERMINATED
+from sb3_subgoals.planning.simulators.synchronisers import Synchroniser
+from sb3_subgoals.planning.tree import Tree
 
-DISCOUNT = 0.99
-MAX_STATES = 2000
-MAX_CLOCKED_STATES = 64  # while no step has led back, as none can in an env that counts its steps
-FIRST_SLOT = N_SLOTS - MAX_STATES
-SPARE_SLOT = FIRST_SLOT - 1  # those before it are the beam's
-LEAST_SAMPLES, MAX_SAMPLES = 6, 1000  # of each action in each state
-MAX_SWEEPS, BACKUPS_PER_CALL = 300, 50
-AUDIT_SHARE = 0.2  # of the calls, while step counters are left out of the states
-ENDED = -1
+DISCOUNT = 0.999  # all but undiscounted, yet sooner is better
+LONGEST_HORIZON = 300
+MAX_STATES, MAX_PAIRS = 2000, 100_000
+TRIAL_STATES, LEAST_RECURRENCE = 256, 0.1  # with this many states, this share of samples must have met a known one
+LEAST_SAMPLES, MAX_SAMPLES = 2, 300  # of an action that draws random numbers and has a weight of 1
+STAKE_WEIGHT = 8
+BATCH = 256
+AUDIT_SHARE, AUDIT_CALLS = 0.2, 10_000
 
-Identity = tuple[Any, ...]
+PAIR = np.dtype([("samples", np.int64), ("endings", np.int64), ("rewards", float), ("squares", float), ("drew", bool)])
 
 
-def find_counters(identities: Sequence[Identity], depths: Sequence[float]) -> frozenset[int]:
-    """The positions of the numbers that depend on the depth alone, and rise or fall with every step.
+def table_capacity(sync: Synchroniser) -> int:
+    """How many states a table may keep, leaving a beam room for two depths of one state's offspring."""
+    n_actions = sync.simulator.n_actions
+    capacity = min(MAX_STATES, MAX_PAIRS // n_actions, sync.slots // 2)
+    return capacity if 2 * n_actions < min(sync.slots, N_SLOTS) - capacity - 8 else 0
 
-    >>> set(find_counters([(5, 0), (4, 1), (6, 1), (7, 2)], [0, 1, 1, 2]))
-    {1}
+
+def backward_induction(chances: Any, rewards: np.ndarray, steps: int, final_reward: float) -> np.ndarray:
+    """Q(s, a) with ``steps`` to go.
+
+    :param chances: (states x actions, states): of going on from each state. What a row lacks of 1 ends the episode.
+    :param rewards: (states, actions): the mean, or -inf for an action that is not known
+
+    >>> backward_induction(np.array([[1.0], [0.0]]), np.array([[1.0, 2.5]]), 2, 0.0).round(2).tolist()
+    [[3.5, 2.5]]
     """
-
-    def counts(values: Identity) -> bool:
-        if not all(isinstance(value, Real) for value in values):
-            return False
-        readings = sorted(set(zip(depths, values, strict=True)))
-        directions = {later > earlier if later != earlier else None for (_, earlier), (_, later) in pairwise(readings)}
-        return len(readings) == len(set(depths)) > 2 and directions in ({True}, {False})
-
-    return frozenset(position for position, values in enumerate(zip(*identities, strict=False)) if counts(values))
+    values = np.full(len(rewards), final_reward)
+    for _ in range(steps):
+        action_values = rewards + DISCOUNT * (chances @ values).reshape(rewards.shape)
+        values, before = action_values.max(axis=1), values
+        values[values == -np.inf] = 0.0
+        if (values == before).all():
+            break
+    return action_values
 
 
 class Table:
-    """Outcomes sampled from kept states.
+    """Outcomes sampled from kept states. An action that draws no random number needs one sample."""
 
-    :param identity: Tells the simulator's working state from all others. A behaviour would not, as it may hide a key.
-    """
-
-    def __init__(self, simulator: Any, identity: Callable[[], Identity], baseline: float):
-        self._simulator, self._identity, self._baseline = simulator, identity, baseline
+    def __init__(self, sync: Synchroniser, abstraction: Abstraction, capacity: int):
+        self._sync, self._abstraction, self._capacity = sync, abstraction, capacity
         self._numbers: dict[Identity, int] = {}
-        self._expected = ExpectedValues(NeighbourMemory(), DISCOUNT)
-        self._samples = np.zeros(MAX_STATES, np.int64)  # by state, over all actions
-        self._depths = np.full(MAX_STATES, np.nan)  # steps from the first state, by the way that found each
-        self._depths[0], self._leads_back = 0, False
-        self._pending: list[tuple[int, int, int, float]] = []
-        self._walking = False
-        self._streams = np.random.default_rng(0), np.random.default_rng(0)
+        self._pairs = np.zeros((capacity, sync.simulator.n_actions), PAIR)
+        self._arrivals: Counter[tuple[int, int]] = Counter()  # by pair and next state
+        self._best = np.zeros(0, np.int64)
+        self._overflowed = False
 
     @property
-    def is_full(self) -> bool:
-        return len(self._numbers) >= (MAX_STATES if self._leads_back else MAX_CLOCKED_STATES)
+    def is_hopeless(self) -> bool:
+        """Whether the states are too many, or never recur."""
+        states = len(self._numbers)
+        return self._overflowed or (states >= TRIAL_STATES and states > (1 - LEAST_RECURRENCE) * self._arrivals.total())
 
     @property
-    def is_ready(self) -> bool:
-        """Whether every state that has been reached is well sampled."""
-        return bool(self._samples[: len(self._numbers)].min() >= LEAST_SAMPLES * self._simulator.n_actions)
-
-    def counters(self) -> frozenset[int]:
-        """The parts of an identity that only count steps."""
-        depths = {identity: depth for identity, depth in zip(self._numbers, self._depths, strict=False) if depth >= 0}
-        return frozenset() if self._leads_back else find_counters(list(depths), list(depths.values()))
-
-    def audit(self, calls: int, rng: np.random.Generator) -> bool:
-        """Walk at random, and say whether each state acts as the kept one with its identity does, given the same luck.
-
-        The two differ in their counters. An episode that ends in only the walk, at the usual reward, ran out of time.
-        """
-        simulator, (ours, theirs) = self._simulator, self._streams
-        for _ in range(calls // 2):
-            simulator.load(SPARE_SLOT if self._walking else LIVE)
-            state, action = self._numbers.get(self._identity()), random_index(simulator.n_actions, rng)
-            ours.bit_generator.state = theirs.bit_generator.state = np.random.PCG64(rng.integers(2**63)).state
-            reward, _, outcome = simulator.advance(action, 1, ours)
-            simulator.save(SPARE_SLOT)
-            reached, self._walking = self._identity(), outcome == RUNNING
-            # Even with nothing to compare: an env's own generators are reseeded only when the stream changes.
-            simulator.load(LIVE if state is None else FIRST_SLOT + state)
-            kept_reward, _, kept_outcome = simulator.advance(action, 1, theirs)
-            timed_out = not self._walking or kept_outcome == TRUNCATED
-            same_way = timed_out or (kept_outcome == RUNNING and self._identity() == reached)
-            if state is not None and not (same_way and reward == kept_reward):
-                return False
-        return True
+    def is_closed(self) -> bool:
+        """Whether every action has been sampled in every state that has been reached."""
+        return not self._lacking().any()
 
     def keep(self) -> int:
-        """The number of the simulator's working state, which is saved if it is new."""
-        known = len(self._numbers)
-        number = self._numbers.setdefault(self._identity(), known)
-        if number == known:
-            self._simulator.save(FIRST_SLOT + number)
+        """The number of the simulator's working state, which is saved if it is new; -1 if there is no room."""
+        identity = self._abstraction(self._sync.identity())
+        if (number := self._numbers.get(identity, -1)) < 0:
+            self._overflowed |= len(self._numbers) == self._capacity
+            if not self._overflowed:
+                number = self._numbers[identity] = len(self._numbers)
+                self._sync.simulator.save(self._slot(number))
         return number
 
-    def sample(self, calls: int, rng: np.random.Generator) -> None:
-        """Try the least sampled states first, and of those the first found."""
-        n_actions = self._simulator.n_actions
-        while calls > 0 and not self.is_full:
-            state = int(self._samples[: len(self._numbers)].argmin())
-            done = int(self._samples[state])
-            if done == MAX_SAMPLES * n_actions:
-                return
-            for action in range(done % n_actions, n_actions)[:calls]:
-                self._try(state, action, rng)
-                calls -= 1
+    def stand_in(self) -> tuple[int, int]:
+        """The slot of the kept state that stands for the working state, and its best action; each -1 if unknown."""
+        number = self._find()
+        return self._slot(number) if number >= 0 else -1, self.best_action(number)
 
     def best_action(self, state: int) -> int:
-        """Solve for what has been sampled. The table must be ready."""
-        expected, memory = self._expected, self._expected.memory
-        if self._pending:
-            sources, actions, targets, gains = map(np.array, zip(*self._pending, strict=True))
-            self._pending.clear()
-            memory.add(sources, actions, targets)
-            expected.observe(memory.edge_index(sources, actions, targets), gains, targets == ENDED)
-            backups = min(MAX_SWEEPS * len(memory), BACKUPS_PER_CALL * len(gains) + len(memory))
-            expected.sweep(np.zeros(len(memory)), backups)
-        return int(expected.best[memory.index([state])[0]])
+        """As of the last ``solve``; -1 if none is known."""
+        return int(self._best[state]) if 0 <= state < len(self._best) else -1
 
-    def _try(self, state: int, action: int, rng: np.random.Generator) -> None:
-        self._simulator.load(FIRST_SLOT + state)
-        reward, steps, outcome = self._simulator.advance(action, 1, rng)
-        self._samples[state] += 1
-        gain = advantage(reward, steps, self._baseline)
-        if outcome == TERMINATED:
-            gain, target = gain + ending_value(self._baseline, DISCOUNT), ENDED
-        elif outcome == RUNNING and not self.is_full:
-            known, target = len(self._numbers), self.keep()
-            if target == known:
-                self._depths[target] = self._depths[state] + 1
-            self._leads_back |= bool(self._depths[target] <= self._depths[state])
-        else:  # a time limit is no part of a state's identity
-            target = self._numbers.get(self._identity(), ENDED)
-        self._pending.append((state, action, target, gain))
+    def sample(self, calls: int, rng: np.random.Generator) -> bool:
+        """Take up to ``calls`` samples where they are most needed, and say whether any was."""
+        wanted = self._lacking()
+        if not wanted.any():
+            wanted = self._shares(calls)
+        chosen = np.repeat(np.arange(wanted.size), wanted.ravel())[:calls]
+        for pair in chosen.tolist():
+            self._try(pair, rng)
+        return len(chosen) > 0
+
+    def solve(self, steps: int, final_reward: float) -> None:
+        pairs = self._pairs[: len(self._numbers)]
+        samples = pairs["samples"]
+        sources, targets = np.array(list(self._arrivals), np.int64).reshape(-1, 2).T
+        shares = np.fromiter(self._arrivals.values(), float) / samples.ravel()[sources]
+        chances = sparse.csr_array((shares, (sources, targets)), shape=(pairs.size, len(pairs)))
+        rewards = np.where(samples > 0, pairs["rewards"] / samples.clip(1), -np.inf)
+        best = backward_induction(chances, rewards, steps, final_reward).argmax(axis=1)
+        self._best = np.where(samples.any(axis=1), best, -1)
+
+    def _lacking(self) -> np.ndarray:
+        pairs = self._pairs[: len(self._numbers)]
+        unsampled = pairs["samples"] == 0
+        return (unsampled if unsampled.any() else pairs["drew"] & (pairs["samples"] < LEAST_SAMPLES)).astype(np.int64)
+
+    def _shares(self, calls: int) -> np.ndarray:
+        """More samples go to actions that end episodes or whose rewards vary, where a rare outcome weighs most."""
+        pairs = self._pairs[: len(self._numbers)]
+        samples, drew = pairs["samples"], pairs["drew"]
+        spread = np.sqrt(np.maximum(pairs["squares"] / samples - (pairs["rewards"] / samples) ** 2, 0))
+        spread *= spread > 1e-6 * np.abs(pairs["rewards"] / samples)
+        weights = drew * (1 + STAKE_WEIGHT * (pairs["endings"] / samples + spread / (spread.max() or 1)))
+        level = min((samples[drew].sum() + calls) / (weights.sum() or 1), MAX_SAMPLES)
+        return np.ceil(level * weights - samples).clip(0).astype(np.int64)
+
+    def _try(self, pair: int, rng: np.random.Generator) -> None:
+        simulator = self._sync.simulator
+        state, action = divmod(pair, simulator.n_actions)
+        samples, endings, rewards, squares, drew = self._pairs[state, action].item()
+        simulator.load(self._slot(state))
+        before = None if drew else simulator.randomness(rng)
+        reward, _, outcome = simulator.advance(action, 1, rng)
+        drew = drew or simulator.randomness(rng) != before
+        # A stand-in's time may run out where that of the states it stands for does not.
+        ended = outcome == TERMINATED or not self._abstraction.left_out
+        target = self.keep() if outcome == RUNNING else -1 if ended else self._find()
+        if target >= 0:
+            self._arrivals[pair, target] += 1
+        self._pairs[state, action] = samples + 1, endings + (target < 0), rewards + reward, squares + reward**2, drew
+
+    def _find(self) -> int:
+        return self._numbers.get(self._abstraction(self._sync.identity()), -1)
+
+    def _slot(self, state: int) -> int:
+        return WALK_SLOT - 1 - state
 
 
-class TableSearch(TrackingSearch):
-    """Tracks routes on half of the calls until the table is ready, and on all for good if the states prove too many.
+class TableSearch(Search):
+    """Shares the calls with another search until the table is closed, and leaves it all if the states are too many."""
 
-    An env's own step counters would make every state new. They are left out for as long as they make no difference.
-    """
+    def __init__(self, sync: Synchroniser, fallback: Search, capacity: int):
+        self._sync, self.fallback, self._capacity = sync, fallback, capacity
+        self.abstractions: list[Abstraction] | None = None  # those not yet refuted; the first is in use
+        self.table: Table | None = None
+        self.in_charge = False
 
-    def __init__(self, beam: Beam, scales: Scales, identity: Callable[[], Identity]):
-        super().__init__(beam, scales, None)
-        self._whole_identity, self._given_up = identity, False
-        self._counters: frozenset[int] = frozenset()
-        self._behaviour = np.zeros(len(beam.archive.cell_size))
+    @property
+    def tree(self) -> Tree:
+        return self.fallback.tree
+
+    @property
+    def least_calls(self) -> int:
+        return self.fallback.least_calls
+
+    @property
+    def keeps_plan(self) -> bool:
+        return self.fallback.keeps_plan and not self.in_charge
 
     def restart(self, simulator: Any) -> None:
-        super().restart(simulator)
-        self._table = Table(simulator, self._identity, self.scales.baseline)
+        self.simulator, self._time = simulator, 0
+        self.table, self.in_charge = None, False
+        self._counters: list[list[float]] = []
+        self.fallback.restart(simulator)
+
+    def drift(self) -> None:
+        self.fallback.drift()
+
+    def test_plan(self, sync: Synchroniser, calls: int, rng: np.random.Generator) -> None:
+        if not self.in_charge:
+            self.fallback.test_plan(sync, calls, rng)
 
     def think(self, calls: int, rng: np.random.Generator, last: bool = True) -> None:
         stop = self.simulator.calls() + calls
-        if not self._given_up:
-            self._sample(calls, rng)
-            if self._given_up and not self._counters and (counters := self._table.counters()):
-                self._counters, self._table = counters, Table(self.simulator, self._identity, self.scales.baseline)
-                self._sample(stop - self.simulator.calls(), rng)
-        if not self._trusts_table:
-            super().think(stop - self.simulator.calls(), rng, last)
+        if self.abstractions is None and calls >= 2 * WALKS * WALK_CALLS:
+            self.abstractions = propose_abstractions(self._sync, rng)
+        if self.abstractions and self._was_reset():
+            self.restart(self.simulator)
+        while self.abstractions and not self._fill(stop - calls // 2, stop, rng):
+            assert self.table is not None
+            del self.abstractions[: len(self.abstractions) if self.table.is_hopeless else 1]
+            if self.in_charge:
+                self.fallback.restart(self.simulator)
+            self.table, self.in_charge = None, False
+        if not self.in_charge:
+            self.fallback.think(stop - self.simulator.calls(), rng, last)
 
     def act(self, rng: np.random.Generator) -> int:
-        tracked = super().act(rng)
-        return self._table.best_action(self._state) if self._trusts_table else tracked
+        if self.in_charge:
+            self._solve()
+        self._time += 1
+        if self.in_charge and self.table and (action := self.table.best_action(self._state)) >= 0:
+            return action
+        return int(rng.integers(self.simulator.n_actions)) if self.in_charge else self.fallback.act(rng)
 
-    @property
-    def _trusts_table(self) -> bool:
-        return not self._given_up and self._table.is_ready
-
-    def _identity(self) -> Identity:
-        whole = self._whole_identity()
-        if not self._counters:
-            return whole
-        self.simulator.describe(self._behaviour)  # a counter that the env shows is there to be acted on
-        rest = (value for position, value in enumerate(whole) if position not in self._counters)
-        return (self._behaviour.tobytes(), *rest)
-
-    def _sample(self, calls: int, rng: np.random.Generator) -> None:
-        table, stop = self._table, self.simulator.calls() + calls
+    def _was_reset(self) -> bool:
+        """Whether a step counter has turned back, as after a reset that nobody announced."""
+        assert self.abstractions
         self.simulator.load(LIVE)
-        self._state = table.keep()
-        table.sample(calls // 2, rng)
-        sound = table.is_full or not self._counters or table.audit(int(calls * AUDIT_SHARE), rng)
-        if sound and table.is_ready:
-            table.sample(stop - self.simulator.calls(), rng)
-        self._given_up = table.is_full or not sound
+        counters = self.abstractions[0].counters
+        reading = [value for position, value in enumerate(self._sync.identity()) if position in counters]
+        if reading not in self._counters[-1:]:
+            self._counters = [*self._counters[-2:], reading]
+        triples = zip(*self._counters, strict=False) if len(self._counters) == 3 else ()
+        return any((second > first) != (third > second) for first, second, third in triples)
+
+    def _fill(self, share: int, stop: int, rng: np.random.Generator) -> bool:
+        """Sample and audit until ``share`` calls, or ``stop`` once in charge. Say whether the abstraction holds."""
+        assert self.abstractions
+        simulator, abstraction = self.simulator, self.abstractions[0]
+        if self.table is None:
+            self.table, self._audit = Table(self._sync, abstraction, self._capacity), Audit(self._sync, abstraction)
+        table, audit = self.table, self._audit
+        simulator.load(LIVE)
+        self._state, busy = table.keep(), True
+        while busy and (calls := min((stop if self.in_charge else share) - simulator.calls(), BATCH)) > 0:
+            auditing = bool(abstraction.left_out) and (audit.calls < AUDIT_CALLS or not self.in_charge)
+            audited = int(calls * AUDIT_SHARE) * auditing
+            busy = table.sample(calls - audited, rng)
+            if table.is_hopeless:
+                return False
+            if not self.in_charge and table.is_closed:
+                self.in_charge = True
+                self._solve()
+            if not audit.run(table.stand_in, self._time, audited if busy else calls * auditing, rng):
+                return False
+            busy |= auditing
+        return not table.is_hopeless
+
+    def _solve(self) -> None:
+        assert self.table is not None
+        left = LONGEST_HORIZON + 1 if self._audit.horizon is None else max(self._audit.horizon - self._time, 1)
+        self.table.solve(min(left, LONGEST_HORIZON), self._audit.final_reward * (left <= LONGEST_HORIZON))

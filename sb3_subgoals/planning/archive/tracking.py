@@ -15,8 +15,9 @@ from sb3_subgoals.planning.archive.elites import advantage, ending_value
 from sb3_subgoals.planning.compiling import compiled_methods, jitable, kernel
 from sb3_subgoals.planning.mcts.expansions import ActionExpansion
 from sb3_subgoals.planning.mcts.search import Limits, search
+from sb3_subgoals.planning.search import Search
 from sb3_subgoals.planning.simulators.models import LIVE, RUNNING, TERMINATED, runtime
-from sb3_subgoals.planning.tree import ROOT, clear, new_tree, select_child
+from sb3_subgoals.planning.tree import ROOT, Tree, clear, new_tree, select_child
 
 DECAY = 0.9  # the discount for one action
 DETOUR = 1.5  # actions charged for each action's distance off the route
@@ -89,14 +90,20 @@ class RouteSimulator(NamedTuple):
         return status["scale"] * status["prize"] * DECAY ** status["to_go"]
 
 
-class TrackingSearch:
+class TrackingSearch(Search):
     """Spends half of each step's calls on beams for a shorter route, and the rest on choosing the action."""
 
     def __init__(self, beam: Beam, scales: Scales, width: int | None, policy: bool = False):
         self.beam, self.scales, self.width, self.policy = beam, scales, width or WIDTH, policy
-        self.tree = new_tree(1, 0)
-        self.least_calls = 4 * LIMITS.depth * scales.repeat
-        self._expansion = ActionExpansion(scales.repeat)
+        self._tree, self._expansion = new_tree(1, 0), ActionExpansion(scales.repeat)
+
+    @property
+    def tree(self) -> Tree:
+        return self._tree
+
+    @property
+    def least_calls(self) -> int:
+        return 4 * LIMITS.depth * self.scales.repeat
 
     def restart(self, simulator: Any) -> None:
         self.simulator = simulator
@@ -111,9 +118,6 @@ class TrackingSearch:
         self._growing = self._promising = self._located = False
         self._due = 0.0  # actions until the route's prize, had all gone to plan
         clear(self.tree)
-
-    def drift(self) -> None:
-        """Nothing that is kept assumes a particular outcome."""
 
     def think(self, calls: int, rng: np.random.Generator, last: bool = True) -> None:
         stop = self.simulator.calls() + calls

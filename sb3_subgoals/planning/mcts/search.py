@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sb3_subgoals.planning.compiling import jitable
+from sb3_subgoals.planning.search import Search
 from sb3_subgoals.planning.simulators.models import LIVE, RUNNING, START, TRUNCATED, Simulator, play, runtime
 from sb3_subgoals.planning.tree import ROOT, Tree, back_up, clear, has_room, new_tree, reroot, select_child
 
@@ -98,14 +99,18 @@ def search(
         expansion.finish(simulator, tree, ROOT)
 
 
-class TreeSearch:
+class TreeSearch(Search):
     """Commits to the root's best macro-action, searches on from its end while it runs, and keeps its subtree."""
 
     def __init__(self, expansion: Any, limits: Limits, macro_length: int, behaviour_size: int, stochastic: bool):
         self.stochastic = stochastic
         self.expansion = expansion
         self.limits = limits
-        self.tree = new_tree(macro_length, behaviour_size)
+        self._tree = new_tree(macro_length, behaviour_size)
+
+    @property
+    def tree(self) -> Tree:
+        return self._tree
 
     def restart(self, simulator: Simulator) -> None:
         self.simulator = simulator

@@ -1,6 +1,7 @@
 """A simulator on any Gymnasium env, and the user's hooks that see its observations."""
 
 import math
+import sys
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass
@@ -11,10 +12,19 @@ import numpy as np
 import torch
 from stable_baselines3.common.base_class import BaseAlgorithm
 
-from sb3_subgoals.planning.actions import ActionList, allowed_number
 from sb3_subgoals.planning.compiling import kernel
+from sb3_subgoals.planning.simulators.actions import allowed_number, number_actions
+from sb3_subgoals.planning.simulators.atari import AtariCopy
+from sb3_subgoals.planning.simulators.attributes import (
+    held_objects,
+    is_instance,
+    is_mujoco_data,
+    is_stock_minigrid,
+    state_keeper,
+)
 from sb3_subgoals.planning.simulators.behaviours import derive_behaviour
-from sb3_subgoals.planning.simulators.copies import EnvCopy, make_copy
+from sb3_subgoals.planning.simulators.copies import EnvCopy
+from sb3_subgoals.planning.simulators.minigrid import MiniGridCopy
 from sb3_subgoals.planning.simulators.models import (
     LIVE,
     N_SLOTS,
@@ -24,6 +34,8 @@ from sb3_subgoals.planning.simulators.models import (
     euclidean,
     random_index,
 )
+from sb3_subgoals.planning.simulators.mujoco import MuJoCoCopy
+from sb3_subgoals.planning.simulators.stateful import StatefulCopy
 
 ROLLOUT_EPSILON = 0.1
 
@@ -72,6 +84,19 @@ def value_of(model: Any) -> Any:
     return value
 
 
+def make_copy(live: gym.Env, earlier: EnvCopy | None = None) -> EnvCopy:
+    """The kind of copy that suits an env."""
+    if state_keeper(live) is not None:
+        return StatefulCopy(live)
+    if is_instance(live.unwrapped, "ale_py.env", "AtariEnv"):
+        return AtariCopy(live, earlier)
+    if is_stock_minigrid(live.unwrapped):
+        return MiniGridCopy(live)
+    return (
+        MuJoCoCopy(live) if "mujoco" in sys.modules and any(map(is_mujoco_data, held_objects(live))) else EnvCopy(live)
+    )
+
+
 class EnvSimulator:
     """A :class:`~sb3_subgoals.planning.simulators.models.Simulator` that steps a private copy of an env.
 
@@ -81,8 +106,8 @@ class EnvSimulator:
     copy: EnvCopy
 
     def __init__(self, live: gym.Env, hooks: Hooks):
-        self._actions = ActionList(live.action_space)
-        self.n_actions = len(self._actions)
+        self.actions = number_actions(live.action_space)
+        self.n_actions = self.actions.count
         self.hooks = hooks
         self.observation: Any = None
         self._calls = 0
@@ -108,8 +133,10 @@ class EnvSimulator:
         self.copy.restore(snapshot)
 
     def save(self, slot: int) -> None:
-        if type(self.copy) is EnvCopy:  # an unknown env may write its next observation over this one
-            self.observation = deepcopy(self.observation)
+        if not isinstance(
+            self.copy, MiniGridCopy | AtariCopy
+        ):  # an unknown env may write its next observation over this one
+            self.observation = _copy_observation(self.observation)
         self._slots[slot] = self.copy, self.copy.save(), self.observation
 
     def advance(self, action: int, ticks: int, rng: np.random.Generator) -> tuple[float, int, int]:
@@ -117,8 +144,8 @@ class EnvSimulator:
         if copy.rng is not rng:
             copy.draw_from(rng)
         for steps in range(1, ticks + 1):
-            number = allowed_number(action, self._actions.allowed(copy.masks())) if copy.masks else action
-            self.observation, reward, terminated, truncated, _ = copy.step(self._actions[number])
+            number = allowed_number(action, self.actions.allowed(copy.masks())) if copy.masks else action
+            self.observation, reward, terminated, truncated, _ = copy.step(self.actions[number])
             self._calls += 1
             total += float(reward)
             if not math.isfinite(total):
@@ -126,6 +153,11 @@ class EnvSimulator:
             if terminated or truncated:
                 return total, steps, TERMINATED if terminated else TRUNCATED
         return total, ticks, RUNNING
+
+    def randomness(self, rng: np.random.Generator) -> Any:
+        if self.copy.rng is not rng:
+            self.copy.draw_from(rng)
+        return self.copy.randomness()
 
     def describe(self, behaviour: np.ndarray) -> None:
         if self.hooks.behaviour or self.model is not None:
@@ -156,14 +188,21 @@ class EnvSimulator:
     def policy_action(self) -> int:
         assert self.hooks.rollout_policy is not None
         action = self.hooks.rollout_policy(self.observation)
-        if (number := self._actions.number(action)) < 0:
-            raise ValueError(f"rollout_policy chose {action}, which is not in the env's {self._actions.space}.")
+        if (number := self.actions.number(action)) < 0:
+            raise ValueError(f"rollout_policy chose {action}, which is not in the env's {self.actions.space}.")
         return number
 
     def leaf_value(self) -> float:
         if self.hooks.leaf_value:
             return float(self.hooks.leaf_value(self.observation))
         return 0.0 if self.model is None else self.model.heuristic(self.copy.base.model_state())
+
+
+def _copy_observation(observation: Any) -> Any:
+    """``deepcopy``, with short cuts for the usual kinds."""
+    if type(observation) is dict:
+        return {name: _copy_observation(part) for name, part in observation.items()}
+    return observation.copy() if type(observation) is np.ndarray else deepcopy(observation)
 
 
 _euclidean = kernel(euclidean)

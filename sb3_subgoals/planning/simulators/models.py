@@ -106,6 +106,8 @@ class Simulator(Protocol):
     def at_subgoal(self) -> bool: ...
     def rollout_action(self, rng: np.random.Generator) -> int: ...
     def leaf_value(self) -> float: ...
+    def randomness(self, rng: np.random.Generator) -> Any:
+        """A value that changes when a step with ``rng`` draws a random number. It is not for compiled code."""
 
 
 @jitable
@@ -170,6 +172,9 @@ class ModelSimulator(NamedTuple):
 
     def leaf_value(self) -> float:
         return self.model.heuristic(self.state)
+
+    def randomness(self, rng: np.random.Generator) -> Any:
+        return rng.bit_generator.state
 
 
 def runs_compiled(simulator: Simulator) -> bool:

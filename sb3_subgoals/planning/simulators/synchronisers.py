@@ -6,12 +6,16 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
+import xxhash
 from gymnasium.wrappers import TimeLimit
 
-from sb3_subgoals.planning.actions import ActionList, mask_method
+from sb3_subgoals.encoders.actions import ActionList, mask_method
 from sb3_subgoals.planning.compiling import is_built_in
-from sb3_subgoals.planning.simulators.copies import active_layers, env_fingerprint, fingerprint
+from sb3_subgoals.planning.simulators.actions import VARIANTS
+from sb3_subgoals.planning.simulators.attributes import active_layers
+from sb3_subgoals.planning.simulators.copies import PLANNABLE
 from sb3_subgoals.planning.simulators.env_simulator import EnvSimulator, Hooks
+from sb3_subgoals.planning.simulators.fingerprints import env_fingerprint, fingerprint, size_of
 from sb3_subgoals.planning.simulators.models import (
     EXPECTED,
     LIVE,
@@ -23,6 +27,7 @@ from sb3_subgoals.planning.simulators.models import (
     play,
     runtime,
 )
+from sb3_subgoals.planning.simulators.stateful import LiveState
 
 CHECK_STEPS = 24
 CHECK_REPLAYS = 6
@@ -38,11 +43,15 @@ class Synchroniser(ABC):
     """Holds the live env's state in its simulator's LIVE slot."""
 
     simulator: Any = None
+    actions: Any  # by number
     behaviour_size: int
     slots = N_SLOTS  # how many states a search may keep
+    variants = 1  # of each action
 
     def __init__(self) -> None:
-        self.stochastic = False
+        self.draws = False  # a step has drawn a random number
+        self.stochastic = False  # and that has changed a state or a reward
+        self.noisy = False  # or an observation alone, which spoils no plan
         self.model: Any = None
         self.state: Any = None  # a fingerprint of the live env
         self._expected: Any = None
@@ -53,6 +62,7 @@ class Synchroniser(ABC):
     def update(self, live: gym.Env, observation: Any, calls: int, rng: np.random.Generator) -> bool:
         """Catch up with the live env, and say whether it is where the last action was expected to lead."""
         first = self.state is None
+        self._borrow(live)
         self.state = self._live_fingerprint(live)
         if not first and self._is_expected(live, observation):
             self._move(EXPECTED, LIVE)
@@ -68,11 +78,18 @@ class Synchroniser(ABC):
         """Simulate the step that the live env is about to take."""
         self.simulator.load(LIVE)
         self.simulator.save(PREVIOUS)
-        before = self._randomness(rng)
+        before = self.simulator.randomness(rng)
         outcome = self.simulator.advance(action, 1, rng)[2]
         self.simulator.save(EXPECTED)
-        self._action, self._drew = action, self._randomness(rng) != before
+        self._action, self._drew = action, self.simulator.randomness(rng) != before
+        self.draws |= self._drew
         self._expected = self._fingerprint() if outcome == RUNNING else None
+
+    def release(self) -> None:  # noqa: B027
+        """Leave the live env as ``update`` found it."""
+
+    def _borrow(self, live: gym.Env) -> None:  # noqa: B027
+        """Note what ``release`` must put back."""
 
     def explain_surprise(self, calls: int, rng: np.random.Generator) -> None:  # noqa: B027
         """The live env is not where it was expected, though no reset was announced."""
@@ -89,12 +106,12 @@ class Synchroniser(ABC):
             if self.stochastic or not 0 < len(actions) <= stop - self.simulator.calls():
                 return
             self.simulator.load(LIVE)
-            before = self._randomness(rng)
+            before = self.simulator.randomness(rng)
             result = self._replay()(self.simulator, actions, 1, rng)
-            if self._randomness(rng) == before:
+            if self.simulator.randomness(rng) == before:
                 return
-            first = first or (result, self._fingerprint())
-            self.stochastic = (result, self._fingerprint()) != first
+            self.draws, first = True, first or (result, self.identity())
+            self.stochastic = (result, self.identity()) != first
 
     def _replay(self) -> Any:
         if self._player[0] is not self.simulator:
@@ -108,50 +125,57 @@ class Synchroniser(ABC):
     def _last_step_varies(self, samples: int, rng: np.random.Generator) -> bool:
         """Tell chance from a reset or an overruled action."""
         self.simulator.load(EXPECTED)
-        expected = self._fingerprint()
+        expected = self.identity()
         for _ in range(samples):
             self.simulator.load(PREVIOUS)
             self.simulator.advance(self._action, 1, rng)
-            if self._fingerprint() != expected:
+            if self.identity() != expected:
                 return True
         return False
 
     def _check(self, live: gym.Env, rng: np.random.Generator) -> None:
-        """Replay random actions: with the same luck they must give the same result; with other luck they may not."""
+        """Replay random actions: the same random numbers must give the same result, and others may not."""
         actions = rng.integers(self.simulator.n_actions, size=CHECK_STEPS).tolist()
         seed, *other_seeds = rng.integers(2**63, size=1 + CHECK_REPLAYS)
-        straight, drew = self._trace(actions, seed, through_snapshots=False)
+        straight, shown, self.draws = self._trace(actions, seed, through_snapshots=False)
+        self.release()
         if self._live_fingerprint(live) != self.state:
             raise RuntimeError(
                 f"Cannot plan on {live.unwrapped}: stepping a copy changed the live env, which now needs a reset. A "
                 "function in it refers to the live env through a global or a default argument. Make that a method."
             )
-        if self._trace(actions, seed, through_snapshots=True)[0] != straight:
+        if self._trace(actions, seed, through_snapshots=True)[:2] != (straight, shown):
             raise RuntimeError(
                 f"Cannot plan on {live.unwrapped}: a restored copy did not repeat its steps. The env keeps state where "
                 "a copy misses it (a global, a closure, an inner env or an outside engine), or draws from a global "
-                "random generator instead of self.np_random. Change that, or give the env a forward_model()."
+                f"random generator instead of self.np_random. {PLANNABLE}"
             )
-        self.stochastic = drew and any(self._trace(actions, other, False)[0] != straight for other in other_seeds)
+        for other_seed in other_seeds if self.draws else ():
+            other, other_shown, _ = self._trace(actions, other_seed, through_snapshots=False)
+            self.stochastic |= other != straight
+            steps = zip(straight, other, shown, other_shown, strict=False)
+            self.noisy |= any(ours == theirs and seen != also_seen for ours, theirs, seen, also_seen in steps)
 
-    def _trace(self, actions: list[int], seed: int, through_snapshots: bool) -> tuple[list[Any], bool]:
-        rng, trace = np.random.default_rng(seed), []
+    def _trace(self, actions: list[int], seed: int, through_snapshots: bool) -> tuple[list[Any], list[Any], bool]:
+        """The rewards and states, the fingerprints with what is observed, and whether a number was drawn."""
+        rng, trace, shown = np.random.default_rng(seed), [], []
         self.simulator.load(LIVE)
-        before = self._randomness(rng)
+        before = self.simulator.randomness(rng)
         for action in actions:
             reward, _, outcome = self.simulator.advance(action, 1, rng)
-            trace.append((reward, outcome, self._fingerprint()))
+            trace.append((reward, outcome, self.identity()))
+            shown.append(self._fingerprint())
             if outcome != RUNNING:
                 break
             if through_snapshots:
                 self.simulator.save(START)
                 self.simulator.load(LIVE)
                 self.simulator.load(START)
-        return trace, self._randomness(rng) != before
+        return trace, shown, self.simulator.randomness(rng) != before
 
     @abstractmethod
     def identity(self) -> tuple[Any, ...]:
-        """Equal for working states that differ only in the time that a ``TimeLimit`` has left."""
+        """The parts of the simulator's working state, in a fixed order. The observation is not among them."""
 
     @abstractmethod
     def _copy(self, live: gym.Env, observation: Any) -> None: ...
@@ -163,9 +187,6 @@ class Synchroniser(ABC):
 
     @abstractmethod
     def _is_expected(self, live: gym.Env, observation: Any) -> bool: ...
-    @abstractmethod
-    def _randomness(self, rng: np.random.Generator) -> Any:
-        """A value that changes when a step with ``rng`` draws a random number."""
 
 
 class EnvSynchroniser(Synchroniser):
@@ -174,18 +195,30 @@ class EnvSynchroniser(Synchroniser):
     def __init__(self, live: gym.Env, hooks: Hooks):
         super().__init__()
         self.simulator = EnvSimulator(live, hooks)
+        self.actions = self.simulator.actions
+        self.variants = VARIANTS if isinstance(live.action_space, gym.spaces.Box) else 1
+        self._live_state: LiveState | None = None
+
+    def release(self) -> None:
+        if self._live_state is not None:
+            self._live_state.put_back()
+
+    def _borrow(self, live: gym.Env) -> None:
+        self._live_state = None  # in case get_state raises
+        self._live_state = LiveState(live)
 
     def identity(self) -> tuple[Any, ...]:
-        return tuple(env_fingerprint(self.simulator.copy.env, ignoring=(TimeLimit,)))
+        parts = env_fingerprint(self.simulator.copy.env)
+        return tuple([xxhash.xxh3_128_digest(part) if type(part) is bytes else part for part in parts])
 
     def _copy(self, live: gym.Env, observation: Any) -> None:
         if self._expected is not None:  # an emulator's copy takes the held action over from the last step
             self.simulator.load(EXPECTED)
+        self.release()
         self.simulator.copy_from(live, observation)
         self.behaviour_size = self.simulator.behaviour_size
         self.model = self.simulator.model
-        data = (*self.state, *fingerprint(observation))
-        self.slots = min(N_SLOTS, SLOT_BYTES // sum(len(leaf) if isinstance(leaf, bytes) else 8 for leaf in (0, *data)))
+        self.slots = min(N_SLOTS, SLOT_BYTES // size_of((0, *self.state, *fingerprint(observation))))
 
     def _live_fingerprint(self, live: gym.Env) -> Any:
         return env_fingerprint(live)
@@ -198,11 +231,6 @@ class EnvSynchroniser(Synchroniser):
             return False
         base: Any = live.unwrapped
         return self.model is None or _same_model(self.model, base.forward_model())
-
-    def _randomness(self, rng: np.random.Generator) -> Any:
-        if self.simulator.copy.rng is not rng:
-            self.simulator.copy.draw_from(rng)
-        return self.simulator.copy.randomness()
 
 
 class ModelSynchroniser(Synchroniser):
@@ -221,9 +249,9 @@ class ModelSynchroniser(Synchroniser):
             return
         for action in range(simulator.n_actions):  # the caller may have taken another
             simulator.load(PREVIOUS)
-            before = self._randomness(rng)
+            before = self.simulator.randomness(rng)
             simulator.advance(action, 1, rng)
-            if self._randomness(rng) != before or np.allclose(simulator.state, live, equal_nan=True):
+            if self.simulator.randomness(rng) != before or np.allclose(simulator.state, live, equal_nan=True):
                 return
         self._misses += 1
         if self._misses == MOST_MISSES:
@@ -235,7 +263,7 @@ class ModelSynchroniser(Synchroniser):
             )
 
     def identity(self) -> tuple[Any, ...]:
-        return tuple(value if value == value else "nan" for value in self.simulator.state.tolist())
+        return *fingerprint(tuple(self.simulator.state.tolist())), self._fingerprint()[1]
 
     def _copy(self, live: gym.Env, observation: Any) -> None:
         base: Any = live.unwrapped
@@ -246,7 +274,8 @@ class ModelSynchroniser(Synchroniser):
             raise ValueError(f"model_state() must give a vector, not an array of shape {state.shape}.")
         if self.model is None:
             slots, counters = np.zeros((N_SLOTS, len(state) + 1)), np.zeros(2, dtype=np.int64)
-            self.simulator = ModelSimulator(model, len(ActionList(base.action_space)), state, slots, counters)
+            self.actions = ActionList(base.action_space)
+            self.simulator = ModelSimulator(model, len(self.actions), state, slots, counters)
             self.behaviour_size = len(model.behaviour(state))
         elif len(state) != len(self.simulator.state):
             raise ValueError(f"model_state() changed its length from {len(self.simulator.state)} to {len(state)}.")
@@ -270,9 +299,6 @@ class ModelSynchroniser(Synchroniser):
         base: Any = live.unwrapped
         return self._expected == self.state and _same_model(self.model, base.forward_model())
 
-    def _randomness(self, rng: np.random.Generator) -> Any:
-        return rng.bit_generator.state
-
 
 def _same_model(first: Any, second: Any) -> bool:
     return first is second or fingerprint(first) == fingerprint(second)
@@ -290,7 +316,11 @@ def make_synchroniser(live: gym.Env, hooks: Hooks) -> Synchroniser:
     # A subclass with a step of its own inherits a model that knows nothing of that step.
     owner: Any = next((kind for kind in type(base).__mro__ if "forward_model" in vars(kind)), type(base))
     modelled = hasattr(base, "forward_model") and type(base).step is owner.step
-    return ModelSynchroniser() if modelled and plain and hooks == Hooks() else EnvSynchroniser(live, hooks)
+    return (
+        ModelSynchroniser()
+        if modelled and plain and not isinstance(live.action_space, gym.spaces.Box) and hooks == Hooks()
+        else EnvSynchroniser(live, hooks)
+    )
 
 
 def _only_observes(wrapper: gym.Wrapper) -> bool:

@@ -1,0 +1,71 @@
+"""Where to explore when actions have several outcomes: values that expect news from each seldom tried action.
+
+This is the optimistic initial model of Szita and Lőrincz (2008), without the rewards. Being a policy and not a plan, it
+recovers from every slip, and it weighs a risky way to a new place against a safe way to a less new one.
+"""
+
+import numpy as np
+
+from sb3_subgoals.agent.model import WorldModel
+from sb3_subgoals.jit import kernel
+
+DISCOUNT = 0.99
+BACKUPS_PER_STEP = 20
+
+
+class OptimisticValues:
+    """Each state's discounted chance of news. An action counts one imagined try that brought some."""
+
+    def __init__(self, model: WorldModel) -> None:
+        self.model = model
+        self._values, self._sums = np.ones(0), np.zeros(model.n_actions)
+        self._n_edges, self._cursor = -1, 0
+
+    def best_action(self, state: int, start: int, draw: float) -> int:
+        """Back up a few states in turn, then this one. An episode's end leads to ``start``; ``draw`` breaks ties."""
+        model = self.model
+        if self._n_edges != model.n_edges:
+            self._n_edges, self._states, self._edges = model.n_edges, model.memory.states, model.memory.edges
+            if len(self._values) < len(model.tries):
+                self._values = np.concatenate([self._values, np.ones(len(model.tries) - len(self._values))])
+        action, self._cursor = _back_up_and_choose(
+            self._states, self._edges, model.ended, model.tries, model.masked, self._values, self._sums,
+            state, max(start, 0), self._cursor, int(draw * model.n_actions),
+        )  # fmt: skip
+        return action
+
+
+@kernel
+def optimistic_value(onward: float, tries: int) -> float:
+    """Q(s, a), from the summed values of where its tries led.
+
+    >>> optimistic_value(0.0, 3)
+    0.25
+    """
+    return (1 + DISCOUNT * onward) / (tries + 1)
+
+
+@kernel
+def _back_up_and_choose(
+    states: np.ndarray, edges: np.ndarray, ended: np.ndarray, tries: np.ndarray, masked: np.ndarray,
+    values: np.ndarray, sums: np.ndarray, here: int, start: int, cursor: int, first: int,
+) -> tuple[int, int]:  # fmt: skip
+    best = first
+    for turn in range(BACKUPS_PER_STEP + 1):
+        state = here
+        if turn < BACKUPS_PER_STEP:
+            state = cursor = (cursor - 1) % len(states)
+        sums.fill(0.0)
+        index = states[state].first_out
+        while index >= 0:
+            edge = edges[index]
+            sums[edge.action] += edge.count * values[start if ended[index] else edge.target]
+            index = edge.next_out
+        top = 0.0
+        for offset in range(len(sums)):
+            action = (first + offset) % len(sums)
+            value = optimistic_value(sums[action], tries[state, action])
+            if value > top and not masked[state, action]:
+                top, best = value, action
+        values[state] = top
+    return best, cursor
