@@ -17,6 +17,7 @@ from sb3_subgoals.values.subgoal import subgoal_value
 
 Actions = Iterator[int]
 
+HOLD = 0.85  # the chance of repeating an action that has not changed the state: a coarse key may hide its effect
 EFFORT_PER_DETOUR = 200  # a plan that took this many states to find is worth one more return to it
 
 
@@ -60,11 +61,6 @@ def explore(
                 return
 
 
-def mean_hold(model: WorldModel) -> float:
-    """In steps. The more a key hides, the longer an action must be held to make a difference."""
-    return 1 + 10 * min(model.blur, 0.6)
-
-
 def seek_news(episode: Episode, optimism: OptimisticValues, rng: np.random.Generator) -> Actions:
     """Follow the optimistic values, and hold each action for a while if the state stays the same."""
     model, start = optimism.model, episode.trail[0][1]
@@ -72,7 +68,7 @@ def seek_news(episode: Episode, optimism: OptimisticValues, rng: np.random.Gener
         state = episode.state
         action = optimism.best_action(state, start, rng.random()) if state >= 0 else random_action(model, rng)
         yield action
-        while episode.state == state and rng.random() * mean_hold(model) > 1:
+        while episode.state == state and rng.random() < HOLD:
             yield action
 
 

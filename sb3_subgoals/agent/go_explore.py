@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from sb3_subgoals.agent.archive import DOOMED_STEPS, Archive, trail_cost
-from sb3_subgoals.agent.behaviours import Actions, mean_hold, random_action
+from sb3_subgoals.agent.behaviours import Actions, random_action
 from sb3_subgoals.agent.episode import Episode
 from sb3_subgoals.agent.model import WorldModel
 
@@ -97,13 +97,14 @@ class GoExplore:
         """Hold random actions, for as long as that brings news: a state, or a score in it, that no trail has."""
         episode, archive, rng = self.episode, self.archive, self.rng
         patience, lost_on_the_way = max(MIN_PATIENCE, PATIENCE_PER_STEP * episode.steps), episode.losses
-        hold = mean_hold(self.model)
+        # The more a key hides, the longer an action must be held to make a difference.
+        mean_hold = 1 + 10 * min(self.model.blur, 0.6)
         deadline, scores = episode.steps + patience, dict[int, float]()
         while episode.steps < deadline and archive.usable:
             action, losses, release = (
                 self._choose_action(),
                 episode.losses,
-                episode.steps + rng.geometric(1 / hold),
+                episode.steps + rng.geometric(1 / mean_hold),
             )
             while episode.steps < release and episode.losses == losses:
                 before = episode.state

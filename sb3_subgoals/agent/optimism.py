@@ -14,7 +14,7 @@ BACKUPS_PER_STEP = 20
 
 
 class OptimisticValues:
-    """Each state's discounted chance of news. An action counts one imagined try that brought some."""
+    """Each state's discounted chance of news."""
 
     def __init__(self, model: WorldModel) -> None:
         self.model = model
@@ -39,10 +39,13 @@ class OptimisticValues:
 def optimistic_value(onward: float, tries: int) -> float:
     """Q(s, a), from the summed values of where its tries led.
 
-    >>> optimistic_value(0.0, 3)
+    The chance of news falls with the square of the tries. Any slower, and no far place would be worth the journey.
+
+    >>> optimistic_value(0.0, 1)
     0.25
     """
-    return (1 + DISCOUNT * onward) / (tries + 1)
+    news = 1 / (tries + 1) ** 2
+    return news + (1 - news) * DISCOUNT * onward / max(tries, 1)
 
 
 @kernel
