@@ -16,14 +16,14 @@ DISABLED = bool(config.DISABLE_JIT)  # type: ignore[attr-defined]
 _in_kernel = ContextVar("in_kernel", default=False)
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, **options: Any) -> Function:
     """Compile on first call, with a disk cache. The cache only notices edits to the kernel's own file."""
     if DISABLED:
         return interpreted(function)
     try:
-        return cast(Function, njit(cache=True)(function))
+        return cast(Function, njit(cache=True, **options)(function))
     except RuntimeError:  # numba found no writable cache folder, as in a read-only install
-        return cast(Function, njit(function))
+        return cast(Function, njit(**options)(function))
 
 
 def interpreted(function: Function) -> Function:

@@ -53,7 +53,7 @@ class BisectingEncoder(Encoder):
         self._medians = medians if splits else np.full_like(medians, np.nan)
         return changed or splits
 
-    def describe(self) -> Any:
+    def describe(self) -> list[str]:
         return self.inner.describe()
 
     def to_arrays(self) -> dict[str, np.ndarray]:

@@ -4,6 +4,8 @@ import math
 from collections import deque
 from typing import Any
 
+import numpy as np
+
 from sb3_subgoals.agent.adapters import Adapter, Observer, Step, VecAdapter
 from sb3_subgoals.agent.episode import Episode
 from sb3_subgoals.agent.learner import RESET, Learner
@@ -38,6 +40,7 @@ class Rollout:
         self.running: list[Episode] = []
         self.recent: deque[tuple[float, int]] = deque(maxlen=100)
         self._seed, self._allowed = seed, ActionList(adapter.action_space).allowed
+        self._keys_changed = False  # at a reset
         self._counters, self._resets = _reset_counters(adapter), 0
 
     def step(self, learner: Learner, early_resets: bool) -> tuple[list[Any], Step, bool]:
@@ -74,7 +77,10 @@ class Rollout:
                 learner.finish(episode, terminated=terminated, truncated=truncated)
                 running[row : row + 1] = [learner.begin(keys[row], sights[row])] if adapter.resets_itself else []
         self.running, self._resets = running, sum(counter.count for counter in self._counters)
-        return actions, step, observer.encoder.adapt(step.batch)
+        firsts = adapter.resets_itself and np.logical_or(step.terminated, step.truncated)
+        changed = observer.encoder.adapt(step.batch, choices, firsts, step.rewards) or self._keys_changed
+        self._keys_changed = False
+        return actions, step, changed
 
     def _choose(self, learner: Learner, may_reset: bool) -> list[int]:
         if (masks := self.adapter.masks()) is None:
@@ -86,7 +92,9 @@ class Rollout:
 
     def _reset(self, learner: Learner) -> None:
         self.running = []
-        keys, sights = self.observer.read(*self.adapter.reset(self._seed))
+        batch, infos = self.adapter.reset(self._seed)
+        self._keys_changed |= self.observer.encoder.adapt(batch, None, True)
+        keys, sights = self.observer.read(batch, infos)
         self.running, self._seed = [learner.begin(*seen) for seen in zip(keys, sights, strict=True)], None
 
     def _current_infos(self, step: Step) -> list[dict[str, Any]]:

@@ -15,6 +15,7 @@ from stable_baselines3.common.utils import configure_logger
 from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_subgoals.agent.adapters import Adapter, Observer, Step, list_actions, make_adapter, stacks_frames
+from sb3_subgoals.agent.bisection import BisectingEncoder, has_few_reals
 from sb3_subgoals.agent.learner import EXPLORATIONS, Learner
 from sb3_subgoals.agent.model import WorldModel
 from sb3_subgoals.agent.policy import LOST, Policy
@@ -25,6 +26,7 @@ from sb3_subgoals.encoders import StateKey, make_encoder
 from sb3_subgoals.encoders.actions import ActionList
 from sb3_subgoals.encoders.batches import describe
 from sb3_subgoals.encoders.choice import EncoderOption
+from sb3_subgoals.encoders.ignoring import IgnoreOption, plain_ignore
 from sb3_subgoals.graph.hierarchy import Hierarchy
 from sb3_subgoals.graph.memory import MAX_STATES, NeighbourMemory
 from sb3_subgoals.interrupts import HeldInterrupt
@@ -39,6 +41,7 @@ class Settings:
     """The options of ``SubgoalAgent``."""
 
     encoder: EncoderOption = "auto"
+    ignore: IgnoreOption = None
     gamma: float = 0.995
     exploration: str = "frontier"
     early_resets: bool = True
@@ -47,6 +50,7 @@ class Settings:
     tensorboard_log: str | None = None
 
     def __post_init__(self) -> None:
+        self.ignore = plain_ignore(self.ignore)
         self.gamma = check_size("gamma", self.gamma)
         if not 0 < self.gamma < 1:
             raise ValueError(f"gamma must lie between 0 and 1, both excluded; got {self.gamma}")
@@ -65,9 +69,9 @@ class SubgoalAgent:
 
     :param env: A Gymnasium env, its id, or an SB3 ``VecEnv``.
     :param seed: Seeds the agent and the env's first reset.
-    :param options: ``encoder`` (as for the wrappers), ``gamma``, ``exploration`` (``"frontier"``, or the paper's
-        ``"heterogeneity"``), ``early_resets`` (reset an episode with nothing left to teach), ``max_states``, and
-        SB3's ``verbose`` and ``tensorboard_log``.
+    :param options: ``encoder`` and ``ignore`` (as for the wrappers), ``gamma``, ``exploration`` (``"frontier"``, or
+        the paper's ``"heterogeneity"``), ``early_resets`` (reset an episode with nothing left to teach),
+        ``max_states``, and SB3's ``verbose`` and ``tensorboard_log``.
     """
 
     learner: Learner
@@ -215,6 +219,8 @@ class SubgoalAgent:
         settings = replace(saved, **options)
         if ("function" if callable(settings.encoder) else settings.encoder) != saved.encoder:
             raise SaveFileError(f"{path} holds keys from the encoder {saved.encoder!r}. Pass that as encoder=.")
+        if settings.ignore != saved.ignore:
+            raise SaveFileError(f"{path} holds keys made with ignore={saved.ignore!r}, which cannot be changed.")
         if settings.encoder == "function":
             raise SaveFileError(f"{path} holds keys from an encoder function. Pass that function as encoder=.")
         agent = cls.__new__(cls)
@@ -271,7 +277,9 @@ class SubgoalAgent:
     ) -> None:
         self.observation_space, self.action_space, self.settings = observations, actions, settings
         self.seed = None if seed is None else check_count("seed", seed, low=0)
-        self.observer = Observer(make_encoder(observations, settings.encoder, stacked=stacked))
+        encoder = make_encoder(observations, settings.encoder, stacked=stacked, ignore=settings.ignore)
+        bisects = settings.encoder == "auto" and has_few_reals(observations) and not (stacked or settings.ignore)
+        self.observer = Observer(BisectingEncoder(encoder) if bisects else encoder)
         self.num_timesteps, self._started = 0, (time.perf_counter(), 0)
         self.logger, self._custom_logger = Logger(None, []), False
         self._actions, self._stacked, self._rng = list_actions(actions), stacked, np.random.default_rng(self.seed)

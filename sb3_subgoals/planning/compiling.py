@@ -27,14 +27,19 @@ _OPTIONS = {"_nrt": False, "forceinline": True, "error_model": "numpy"}
 def _digest(folder: Path) -> str:
     """Of the files in a folder that hold compiled code."""
     sources = [path.read_bytes() for path in sorted(folder.rglob("*.py"))]
-    compiled = [source for source in sources if re.search(rb"@(jitable|kernel|compiled_methods)", source)]
+    compiled = [source for source in sources if re.search(rb"@(jitable|kernel|lean_kernel|compiled_methods)", source)]
     return hashlib.sha256(b"".join(compiled)).hexdigest()[:12]
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, **options: Any) -> Function:
     """Always compiled, and cached on disk under a name that changes with any code that it may call."""
     function.__qualname__ += f"_{_digest(Path(__file__).parent)}"
-    return jit.kernel(function)
+    return jit.kernel(function, **options)
+
+
+def lean_kernel(function: Function) -> Function:
+    """A :func:`kernel` that allocates no arrays, and so need not count references to each row that it reads."""
+    return kernel(function, _nrt=False, error_model="numpy")
 
 
 def jitable(function: Function) -> Function:

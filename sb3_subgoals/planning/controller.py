@@ -124,7 +124,7 @@ class Controller:
 
     def _calibrated(self) -> Scales:
         if self._scales is None:
-            self._scales = calibrate(self.sync.simulator, self.sync.behaviour_size, self.rng)
+            self._scales = calibrate(self.sync.simulator, self.sync.behaviour_size, self.sync.draws, self.rng)
             if isinstance(self.settings, ArchiveSettings):
                 self.sync.look_for_chance(min(self.budget // 4, MOST_CHANCE_CALLS), self.rng)
         return self._scales

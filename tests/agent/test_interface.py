@@ -85,7 +85,7 @@ def test_it_starts_afresh_when_the_encoder_changes_its_keys():
     env = Tally(gym.make("MountainCar-v0"))
     agent = SubgoalAgent(env, 0, encoder="projection")
     first = agent.learner
-    agent.observer.encoder.adapt = lambda _: env.steps == 50
+    agent.observer.encoder.adapt = lambda *_: env.steps == 50
     agent.learn(80)
     assert agent.learner is not first and agent.memory.states["visits"].sum() <= 30 and env.steps == 80
 

@@ -9,15 +9,16 @@ from sb3_subgoals.planning.archive.cell_graph import UNKNOWN_WAY, aim, forget, m
 from sb3_subgoals.planning.archive.cells import mix
 from sb3_subgoals.planning.archive.elites import advantage, is_cheaper, next_depth
 from sb3_subgoals.planning.archive.storage import Archive, fit_cells, new_archive
-from sb3_subgoals.planning.compiling import jitable, kernel, preload
+from sb3_subgoals.planning.compiling import jitable, kernel, lean_kernel, preload
 from sb3_subgoals.planning.simulators.models import FIRST_FREE_SLOT, START, Simulator, runtime
 from sb3_subgoals.planning.tree import NONE, ROOT, Tree, clear, has_room, new_tree
 
 STALE_DEPTHS = 12
+BLIND_EVERY = 4  # these beams are not guided, so that they can find other rewards and new ways
 GRAIN = 0.8  # a cell's size, as a share of one action's motion; it varies a little, so that beams differ
 
 # Beams take these in turn: the weight of dense rewards against novelty, and whether to use variants of Box actions.
-TURNS = ((1.0, False), (0.0, False), (4.0, True), (1.0, True))
+TURNS = ((1.0, False), (4.0, True), (0.0, False), (1.0, True))
 
 
 class Scales(NamedTuple):
@@ -27,6 +28,7 @@ class Scales(NamedTuple):
     baseline: float  # the usual reward of a step
     exact: bool  # behaviours are whole numbers, and each is its own cell
     restless: bool  # behaviours keep changing, whichever action is held
+    least_sizes: np.ndarray  # of a cell, on each axis
 
 
 class Path(NamedTuple):
@@ -61,7 +63,7 @@ def breed(simulator: Simulator, archive: Archive, calls: int, rng: np.random.Gen
     return end == total
 
 
-@kernel
+@lean_kernel
 def deal_actions(archive: Archive, n_actions: int) -> None:
     """Give each elite an offspring for each action. If the beam uses variants, two in three get one of those."""
     status, index = archive.status[0], 0
@@ -73,7 +75,7 @@ def deal_actions(archive: Archive, n_actions: int) -> None:
             index += 1
 
 
-@kernel
+@lean_kernel
 def close_depth(archive: Archive, tree: Tree, n_actions: int) -> None:
     status = archive.status[0]
     next_depth(archive, tree)
@@ -82,34 +84,32 @@ def close_depth(archive: Archive, tree: Tree, n_actions: int) -> None:
     status.first_slot = FIRST_FREE_SLOT + status.depth % 2 * len(archive.offspring)
 
 
-@kernel
-def is_over(archive: Archive, tree: Tree, enough: float) -> bool:
-    """Whether the beam has run out of states, room or new ground, has gained enough, or can gain little more."""
+@lean_kernel
+def is_over(archive: Archive, tree: Tree) -> bool:
+    """Whether the beam has run out of states, room or new ground, or can gain little more."""
     status = archive.status[0]
     if status.elites == 0 or not has_room(tree, status.width + 2):
         return True
     leading = tree.nodes[archive.elites[0].node].gain
-    if leading >= enough or (status.baseline <= 0 and status.depth > status.novel_depth + STALE_DEPTHS):
+    if status.baseline <= 0 and status.depth > status.novel_depth + STALE_DEPTHS:
         return True
     if status.best == NONE or tree.nodes[status.best].gain <= max(leading, 0.0):
         return False
     ending = tree.nodes[status.best]
-    if status.baseline < 0 and ending.gain < enough:
+    if status.baseline < 0:
         for elite in archive.elites[: status.elites]:
             if is_cheaper(elite.cost, status.best_cost):  # a longer way may yet cost less
                 return False
     # Where steps cost, a clean finish is not beaten by a dearer one. Elsewhere a greater prize may lie further on.
     clean = status.baseline < 0 and advantage(ending.reward, ending.samples, status.baseline) >= 0
-    return ending.gain >= enough or clean or status.ticks > 2 * status.best_ticks + STALE_DEPTHS * status.repeat
+    return clean or status.ticks > 2 * status.best_ticks + STALE_DEPTHS * status.repeat
 
 
 @jitable
-def grow(
-    simulator: Simulator, archive: Archive, tree: Tree, calls: int, enough: float, rng: np.random.Generator
-) -> bool:
+def grow(simulator: Simulator, archive: Archive, tree: Tree, calls: int, rng: np.random.Generator) -> bool:
     """Go on with a beam for at most ``calls`` model calls, and say whether it is over."""
     stop = simulator.calls() + calls
-    while not is_over(archive, tree, enough):
+    while not is_over(archive, tree):
         if not breed(simulator, archive, stop - simulator.calls(), rng):
             return False
         close_depth(archive, tree, simulator.n_actions)
@@ -177,12 +177,13 @@ class Beam:
         status["variants"], self._turn = self.variants if refines else 1, self._turn + 1
         deal_actions(archive, self.simulator.n_actions)
         archive.visits.fill(0)
+        archive.least_size[:] = scales.least_sizes
         fit_cells(archive, 1.0)
         aim(archive.graph, sites, rng)
 
-    def grow(self, calls: int, rng: np.random.Generator, enough: float = math.inf) -> bool:
+    def grow(self, calls: int, rng: np.random.Generator) -> bool:
         before = None if self.drew else self.simulator.randomness(rng)
-        over = self._grow(self.simulator, self.archive, self.tree, calls, enough, rng)
+        over = self._grow(self.simulator, self.archive, self.tree, calls, rng)
         self.drew = self.drew or self.simulator.randomness(rng) != before
         return over
 

@@ -97,7 +97,7 @@ def link(graph: CellGraph, cell: int, other: int) -> None:
     graph.cells[cell].degree += 1
 
 
-@kernel
+@jitable
 def record_move(graph: CellGraph, start: int, behaviour: np.ndarray) -> int:
     """Record a move from a cell to a behaviour, and return the behaviour's cell."""
     end = locate(graph, behaviour)

@@ -13,6 +13,7 @@ from sb3_subgoals.planning.archive.cell_graph import MAX_SITES, record_move, vis
 from sb3_subgoals.planning.archive.cells import cell_key, cells_apart, feature_key, mix
 from sb3_subgoals.planning.archive.storage import (
     BUCKETS,
+    DEPTH_TABLE_SIZE,
     GRAPH_GRAIN,
     TABLE_SIZE,
     Archive,
@@ -22,7 +23,7 @@ from sb3_subgoals.planning.archive.storage import (
     is_wide,
     track_motion,
 )
-from sb3_subgoals.planning.compiling import jitable, kernel
+from sb3_subgoals.planning.compiling import jitable, lean_kernel
 from sb3_subgoals.planning.simulators.models import RUNNING, TERMINATED
 from sb3_subgoals.planning.tree import NONE, Tree, add_node
 
@@ -37,10 +38,13 @@ JITTER_WEIGHT = 0.1
 VALUE_WEIGHT = 3.0
 PRIZE_WEIGHT = 8.0
 EXTRA_WEIGHT = 3.0
+LEADER_BONUS = 3.0  # for the best return so far, which may come of standing still
 RIVAL_WEIGHT = 0.5
 ECHO_WEIGHT = 3.0
 MERIT_WEIGHT = 0.5
-GUIDE_WEIGHT = 2.0  # for each action's length of the way to go
+GUIDE_WEIGHT = 4.0  # for each action's length of the way to go
+
+_LOGARITHMS = np.log(np.arange(256).clip(1))
 
 
 @jitable
@@ -72,17 +76,23 @@ def ending_value(baseline: float, discount: float) -> float:
 
 
 @jitable
+def log_count(count: int) -> float:
+    """The logarithm, with 0 counted as 1. A table is several times as fast."""
+    return _LOGARITHMS[count] if count < len(_LOGARITHMS) else math.log(count)
+
+
+@jitable
 def familiarity(archive: Archive, behaviour: np.ndarray, cell: int, niche: int) -> float:
     """How well the beam knows this state: its cell and, if behaviours are wide, its single features."""
-    visits = 1.0 + archive.visits[cell % TABLE_SIZE]
+    visits = 1 + archive.visits[cell % TABLE_SIZE]
     if is_wide(archive):
         rarity = 0.0
         for axis in range(len(behaviour)):
             rarity += (
                 1 / (1.0 + archive.visits[feature_key(behaviour, archive.cell_size, axis, niche) % TABLE_SIZE]) ** 2
             )
-        visits /= rarity
-    return math.log(visits)
+        return math.log(visits / rarity)
+    return log_count(visits)
 
 
 @jitable
@@ -90,7 +100,7 @@ def echoes(archive: Archive, behaviour: np.ndarray, niche: int) -> int:
     """How many better states of this depth share this one's least shared feature; it is counted in for the next."""
     least = 0xFFFF
     for axis in range(len(behaviour)):
-        place = feature_key(behaviour, archive.cell_size, axis, niche) % len(archive.taken)
+        place = feature_key(behaviour, archive.cell_size, axis, niche) % DEPTH_TABLE_SIZE
         least = min(least, archive.taken[place])
         archive.taken[place] += 1
     return least
@@ -104,7 +114,7 @@ def record_visit(archive: Archive, key: int) -> bool:
     return visits == 0
 
 
-@kernel
+@lean_kernel
 def appraise(archive: Archive, tree: Tree) -> None:
     """Work out each offspring's gain, niche and cell, and score it against the others of its niche."""
     status, offspring = archive.status[0], archive.offspring[: archive.status[0].offspring]
@@ -154,9 +164,11 @@ def appraise(archive: Archive, tree: Tree) -> None:
     guide_weight = GUIDE_WEIGHT * GRAPH_GRAIN / (status.stride * status.grain)
     for child in offspring:
         child.score -= guide_weight * (child.to_go - nearest) + extra_weight * (most - child.extra)
+        if extra_weight and child.extra == most:
+            child.score += LEADER_BONUS
 
 
-@kernel
+@lean_kernel
 def rank(archive: Archive) -> None:
     """Put the offspring in order of score, best first, by a counting sort over the top of their range."""
     offspring, buckets = archive.offspring[: archive.status[0].offspring], archive.buckets
@@ -180,7 +192,7 @@ def _bucket(shortfall: float) -> int:
     return int((BUCKETS - 1) * shortfall / (shortfall + 6)) if 0 <= shortfall < 1e12 else BUCKETS - 1
 
 
-@kernel
+@lean_kernel
 def drop_unfit(archive: Archive, tree: Tree) -> None:
     """Rule out the offspring that cannot go on, and those that paid more than another for the same exact cell."""
     offspring, least = archive.offspring[: archive.status[0].offspring], archive.depth_costs
@@ -190,12 +202,12 @@ def drop_unfit(archive: Archive, tree: Tree) -> None:
     if not has_exact_cells(archive):
         return
     for child in offspring:
-        least[child.cell % len(least)] = math.inf
+        least[child.cell % DEPTH_TABLE_SIZE] = math.inf
     for child in offspring:
         if child.score != -math.inf:
-            least[child.cell % len(least)] = min(least[child.cell % len(least)], child.cost)
+            least[child.cell % DEPTH_TABLE_SIZE] = min(least[child.cell % DEPTH_TABLE_SIZE], child.cost)
     for child in offspring:
-        if is_cheaper(least[child.cell % len(least)], child.cost):
+        if is_cheaper(least[child.cell % DEPTH_TABLE_SIZE], child.cost):
             child.score = -math.inf
 
 
@@ -206,7 +218,7 @@ def is_news(archive: Archive, cell: int, cost: float) -> bool:
     return archive.visits[slot] == 0 or (has_exact_cells(archive) and is_cheaper(cost, archive.costs[slot]))
 
 
-@kernel
+@lean_kernel
 def share_out(archive: Archive) -> None:
     """Rescore, so that the best scores take one state to a cell, and more of a niche the more it has gained."""
     status, taken = archive.status[0], archive.taken
@@ -216,7 +228,7 @@ def share_out(archive: Archive) -> None:
         child = archive.offspring[index]
         if child.score == -math.inf:
             continue
-        cell, niche = child.cell % len(taken), child.niche % len(taken)
+        cell, niche = child.cell % DEPTH_TABLE_SIZE, child.niche % DEPTH_TABLE_SIZE
         rivals = taken[cell]
         taken[cell] += 1
         taken[niche] += rivals == 0
@@ -231,7 +243,7 @@ def share_out(archive: Archive) -> None:
             crowding = ECHO_WEIGHT * echoes(archive, archive.behaviours[index], child.niche)
         child.score = (
             PRIZE_WEIGHT * child.prizes / (status.reward_scale or 1.0)
-            - math.log(max(taken[niche], 1))
+            - log_count(taken[niche])
             + MERIT_WEIGHT * child.score
             - crowding
         )
@@ -251,7 +263,7 @@ def plant(archive: Archive, tree: Tree, index: int) -> int:
     return node
 
 
-@kernel
+@lean_kernel
 def keep_best_ending(archive: Archive, tree: Tree) -> None:
     """Among the offspring that end the episode, keep one that matches or beats the beam's best ending so far."""
     status = archive.status[0]
@@ -268,7 +280,7 @@ def keep_best_ending(archive: Archive, tree: Tree) -> None:
         status.best_cost = archive.offspring[best].cost
 
 
-@kernel
+@lean_kernel
 def next_depth(archive: Archive, tree: Tree) -> None:
     """Choose the next elites from the offspring. The tree has room for a full width of them and one more."""
     status = archive.status[0]

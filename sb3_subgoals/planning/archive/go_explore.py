@@ -4,7 +4,6 @@ A beam never returns to a state that it has dropped, so one that is kept busy by
 archive has a cell for each level of each axis, a *feature*, and keeps the state that had the feature soonest.
 """
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -174,7 +173,7 @@ class GoExplore(Beam):
         self._finds.entries[ROOT] = 0, START, 0, 0.0
         claim_features(self.archive, self.tree, self._finds, ROOT)
 
-    def grow(self, calls: int, rng: np.random.Generator, enough: float = math.inf) -> bool:
+    def grow(self, calls: int, rng: np.random.Generator) -> bool:
         return self._roam(self.simulator, self.archive, self.tree, self._finds, calls, rng)
 
     def _best_end(self) -> int:

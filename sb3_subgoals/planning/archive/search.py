@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from sb3_subgoals.planning.archive.beam import Beam, Path, Scales
+from sb3_subgoals.planning.archive.beam import BLIND_EVERY, Beam, Path, Scales
 from sb3_subgoals.planning.archive.cell_graph import MAX_SITES
 from sb3_subgoals.planning.archive.elites import DISCOUNT, advantage, ending_value, is_prize
 from sb3_subgoals.planning.archive.go_explore import GoExplore
@@ -15,7 +15,7 @@ from sb3_subgoals.planning.simulators.synchronisers import Synchroniser
 from sb3_subgoals.planning.tree import Tree
 
 LEAST_WIDTH = 128
-BLIND_EVERY = 4  # these beams are not guided, so that they can find other rewards and new ways
+FIRST_GUIDED_WIDTH, WIDENING = 32, 1.15
 LEAD_SHARE = 0.02  # of the remaining plan: how long the agent flies on while one beam runs
 PATIENCE = 16  # steps with no reward in sight, before Go-Explore takes over; it doubles whenever one finds nothing
 
@@ -175,7 +175,8 @@ class ArchiveSearch(Search):
         # Each beam that finds nothing tries finer actions next, down to single steps and round again.
         halvings = self._fruitless % self.scales.repeat.bit_length()
         scales = self.scales._replace(repeat=self.scales.repeat >> halvings)
-        width = self.fixed_width or self._width()
+        guided = self._prizes(self.plan).any() and (self._beams + 1) % BLIND_EVERY != 0
+        width = self.fixed_width or self._width(guided)
         ends = np.cumsum(self.plan.ticks)
         anchor = 0
         if len(ends):
@@ -192,14 +193,14 @@ class ArchiveSearch(Search):
         if self._go_explore and self._unrewarded >= self._patience:
             self.beam = self._go_explore
             scales, self._unrewarded, self._patience = self.scales, 0, 2 * self._patience
-        self.beam.begin(scales, width, self._sites(anchor), rng)
+        self.beam.begin(scales, width, self._sites(anchor if guided else len(ends)), rng)
         self._anchor, self._following = anchor, False
         return True
 
     def _sites(self, anchor: int) -> np.ndarray:
         """Where the plan gains rewards after the anchor: half way along each such action, once for each reward."""
         rewarded = np.flatnonzero(self._prizes(self.plan)[anchor:]) + anchor
-        if len(rewarded) == 0 or self._beams % BLIND_EVERY == 0:
+        if len(rewarded) == 0:
             return self.plan.behaviours[:0]
         gains = self.plan.advantages[rewarded]
         rewarded = np.repeat(rewarded, np.rint(gains / gains.min()).clip(1, MAX_SITES).astype(int))
@@ -217,8 +218,10 @@ class ArchiveSearch(Search):
             rows.append((action, 1, advantage(reward, 1, self.scales.baseline), outcome == TERMINATED, behaviour))
         return Path(*map(np.array, zip(*rows, strict=True)))
 
-    def _width(self) -> int:
+    def _width(self, guided: bool) -> int:
         """As wide as the budget allows while the beam stays well ahead of the agent; wider if nothing was found."""
         breakeven = self._calls_per_step / self.simulator.n_actions
         width = max(LEAD_SHARE * breakeven, min(LEAST_WIDTH, breakeven / 4)) * 2 ** min(self._fruitless, 8)
+        if guided:  # the first are narrow and quick, so as to settle the order before the agent has gone far
+            width = min(width, FIRST_GUIDED_WIDTH * WIDENING ** min(self._beams, 100))
         return max(int(min(width, breakeven / 2)), 1)

@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from sb3_subgoals.planning.archive.cell_graph import CellGraph, forget, new_graph
-from sb3_subgoals.planning.compiling import jitable, kernel
+from sb3_subgoals.planning.compiling import jitable, lean_kernel
 from sb3_subgoals.planning.tree import NONE
 
 LOW_DIMENSIONS = 8
 GRAPH_GRAIN = 0.6  # a cell graph cell's size, as a share of one action's motion
 TABLE_SIZE = 1 << 18
-_LAYER_TABLE_SIZE = 1 << 15
+DEPTH_TABLE_SIZE = 1 << 15
 BUCKETS = 512
 
 # "place", "visited" and "to_go" refer to the cell graph, and "prizes" is the gain from prizes off its sites.
@@ -42,6 +42,7 @@ class Archive(NamedTuple):
     behaviours: np.ndarray  # (offspring, behaviour size)
     motion: np.ndarray  # per axis, the mean change in one env step
     cell_size: np.ndarray
+    least_size: np.ndarray  # of a cell, so that a clock or noise makes no new ones
     visits: np.ndarray  # by hash of cell and niche: how many elites this beam has had there
     taken: np.ndarray  # the same for one depth, and for whole niches
     costs: np.ndarray  # as visits: the least cost of those elites
@@ -59,10 +60,11 @@ def new_archive(max_offspring: int, behaviour_size: int) -> Archive:
         np.zeros((max_offspring, behaviour_size)),
         np.zeros(behaviour_size),
         np.ones(behaviour_size),
+        np.zeros(behaviour_size),
         np.zeros(TABLE_SIZE, dtype=np.uint16),
-        np.zeros(_LAYER_TABLE_SIZE, dtype=np.uint16),
+        np.zeros(DEPTH_TABLE_SIZE, dtype=np.uint16),
         np.zeros(TABLE_SIZE),
-        np.zeros(_LAYER_TABLE_SIZE),
+        np.zeros(DEPTH_TABLE_SIZE),
         np.zeros(max_offspring, dtype=np.int64),
         np.zeros(BUCKETS + 1, dtype=np.int64),
         new_graph(behaviour_size if behaviour_size <= LOW_DIMENSIONS else 0),
@@ -81,7 +83,7 @@ def has_exact_cells(archive: Archive) -> bool:
     return archive.status[0].exact or is_wide(archive)
 
 
-@kernel
+@jitable
 def track_motion(archive: Archive, before: np.ndarray, after: np.ndarray) -> None:
     """Update the running means of how far elites move, from which the cell size follows."""
     status = archive.status[0]
@@ -93,20 +95,20 @@ def track_motion(archive: Archive, before: np.ndarray, after: np.ndarray) -> Non
             archive.motion[axis] += (weight if archive.motion[axis] else 1.0) * (change - archive.motion[axis])
 
 
-@kernel
+@lean_kernel
 def fit_cells(archive: Archive, tolerance: float) -> None:
     """Size the cells to one action's motion, on each axis where they are off by more than a factor of tolerance."""
     status, squared = archive.status[0], 0.0
     for axis in range(len(archive.motion)):
         reach = archive.motion[axis] * status.repeat
-        size = 1.0 if status.exact or not reach > 0 else reach * status.grain
+        size = max(1.0 if status.exact or not reach > 0 else reach * status.grain, archive.least_size[axis])
         if not 1 / tolerance < size / archive.cell_size[axis] < tolerance:
             archive.cell_size[axis] = size
         squared += (reach / archive.cell_size[axis]) ** 2
     status.stride = math.sqrt(squared) or 1.0
 
 
-@kernel
+@lean_kernel
 def fit_graph(archive: Archive) -> None:
     """Begin the cell graph again if its cells have proved to be of quite the wrong size."""
     status, graph, misfit = archive.status[0], archive.graph, False
