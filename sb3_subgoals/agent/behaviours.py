@@ -68,7 +68,8 @@ def seek_news(episode: Episode, optimism: OptimisticValues, rng: np.random.Gener
         state = episode.state
         action = optimism.best_action(state, start, rng.random()) if state >= 0 else random_action(model, rng)
         yield action
-        while episode.state == state and rng.random() < HOLD:
+        coarse = not model.is_exact or model.n_states == 1
+        while coarse and episode.state == state and rng.random() < HOLD:
             yield action
 
 

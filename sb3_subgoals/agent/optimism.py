@@ -1,7 +1,7 @@
 """Where to explore when actions have several outcomes: values that expect news from each seldom tried action.
 
-This is the optimistic initial model of Szita and Lőrincz (2008), without the rewards. Being a policy and not a plan, it
-recovers from every slip, and it weighs a risky way to a new place against a safe way to a less new one.
+They give a policy and not a plan, so it recovers from every slip, and it weighs a risky way to a new place against a
+safe way to a less new one.
 """
 
 import numpy as np
@@ -11,6 +11,7 @@ from sb3_subgoals.jit import kernel
 
 DISCOUNT = 0.99
 BACKUPS_PER_STEP = 20
+ENDING_SHARE = 0.4  # of a try, for one that ended its episode: that is where rare, large rewards tend to be
 
 
 class OptimisticValues:
@@ -29,29 +30,28 @@ class OptimisticValues:
             if len(self._values) < len(model.tries):
                 self._values = np.concatenate([self._values, np.ones(len(model.tries) - len(self._values))])
         action, self._cursor = _back_up_and_choose(
-            self._states, self._edges, model.ended, model.tries, model.masked, self._values, self._sums,
+            self._states, self._edges, model.ended, model.tries, model.losses, model.masked, self._values, self._sums,
             state, max(start, 0), self._cursor, int(draw * model.n_actions),
         )  # fmt: skip
         return action
 
 
 @kernel
-def optimistic_value(onward: float, tries: int) -> float:
-    """Q(s, a), from the summed values of where its tries led.
+def optimistic_value(onward: float, tries: int, endings: int) -> float:
+    """Q(s, a): its own chance of news, or that where it leads, given as a sum over its tries.
 
-    The chance of news falls with the square of the tries. Any slower, and no far place would be worth the journey.
+    Adding the two would make much stale ground nearby worth more than fresh ground far off.
 
-    >>> optimistic_value(0.0, 1)
+    >>> optimistic_value(0.0, 3, 0)
     0.25
     """
-    news = 1 / (tries + 1) ** 2
-    return news + (1 - news) * DISCOUNT * onward / max(tries, 1)
+    return max(1 / (tries - (1 - ENDING_SHARE) * endings + 1), DISCOUNT * onward / max(tries, 1))
 
 
 @kernel
 def _back_up_and_choose(
-    states: np.ndarray, edges: np.ndarray, ended: np.ndarray, tries: np.ndarray, masked: np.ndarray,
-    values: np.ndarray, sums: np.ndarray, here: int, start: int, cursor: int, first: int,
+    states: np.ndarray, edges: np.ndarray, ended: np.ndarray, tries: np.ndarray, losses: np.ndarray,
+    masked: np.ndarray, values: np.ndarray, sums: np.ndarray, here: int, start: int, cursor: int, first: int,
 ) -> tuple[int, int]:  # fmt: skip
     best = first
     for turn in range(BACKUPS_PER_STEP + 1):
@@ -67,7 +67,7 @@ def _back_up_and_choose(
         top = 0.0
         for offset in range(len(sums)):
             action = (first + offset) % len(sums)
-            value = optimistic_value(sums[action], tries[state, action])
+            value = optimistic_value(sums[action], tries[state, action], losses[state, action])
             if value > top and not masked[state, action]:
                 top, best = value, action
         values[state] = top

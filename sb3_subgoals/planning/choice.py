@@ -55,7 +55,7 @@ def choose_search(
         )
     else:
         search = ArchiveSearch(beam(), scales, settings.width, policy)
-    return TableSearch(sync, search, capacity) if capacity else search
+    return TableSearch(sync, search, capacity, rng) if capacity else search
 
 
 def _tree_search(settings: MCTS, hooks: Hooks, sync: Synchroniser, step_reward: float) -> TreeSearch:

@@ -117,7 +117,7 @@ def test_images_are_shrunk_to_levels_of_block_means(shape):
     assert np.abs(behaviour - means.ravel() * 12 / 255).max() <= 0.5 + 1e-6
 
 
-def test_a_go_explore_finds_the_first_key_of_montezumas_revenge():
+def test_go_explore_finds_the_first_key_of_montezumas_revenge():
     env = gym.make(
         "ALE/MontezumaRevenge-v5", repeat_action_probability=0.0, obs_type="grayscale", max_episode_steps=600
     )
@@ -180,7 +180,7 @@ def test_a_coin_that_the_observation_does_not_show_is_not_sought_twice():
 
 def test_under_chance_a_hidden_key_is_fetched_and_bait_is_left():
     class Hall(gym.Env):
-        """From square 3: a key at 0 opens the goal at 5. Square 6 pays 2, and then forces a loss of 10."""
+        """From square 3: a key at 0 opens the goal at 5, worth 3. Square 6 pays 2, and then forces a loss of 10."""
 
         action_space, observation_space = gym.spaces.Discrete(3), gym.spaces.Discrete(7)
 
@@ -196,13 +196,13 @@ def test_under_chance_a_hidden_key_is_fetched_and_bait_is_left():
             self.place = 6 if action == 2 else int(moved)
             self.key |= self.place == 0
             won = self.key and self.place == 5
-            return self.place, 2.0 * (self.place == 6) + won, won, False, {}
+            return self.place, 2.0 * (self.place == 6) + 3 * won, won, False, {}
 
     env = gym.wrappers.TimeLimit(Hall(), 30)
-    assert [sum(play(env, Planner(env, budget=1000, seed=seed), seed)[0]) for seed in range(3)] == [1, 1, 1]
+    assert [sum(play(env, Planner(env, budget=1000, seed=seed), seed)[0]) for seed in range(3)] == [3, 3, 3]
 
 
-def test_a_go_explore_grows_the_same_tree_compiled_and_not(monkeypatch):
+def test_go_explore_grows_the_same_tree_compiled_and_not(monkeypatch):
     class Flicker(NamedTuple):
         length: int
 
@@ -321,4 +321,4 @@ def test_a_counter_that_matters_is_not_left_out():
     for _ in range(4):
         observation = env.step(int(planner.predict(observation)[0]))[0]
     search = planner._controllers[0].search
-    assert len(search._counters) == 2 and not search._trusts_table
+    assert [abstraction.left_out for abstraction in search.abstractions] == [set()] and search.in_charge

@@ -254,7 +254,7 @@ def test_an_sb3_model_values_the_leaves(algorithm):
     [
         (lambda: Planner("CartPole-v1"), "Gymnasium env or an SB3 VecEnv"),
         (lambda: Planner(gym.make_vec("CartPole-v1", 2)), "Gymnasium env or an SB3 VecEnv"),
-        (lambda: Planner(gym.make("Pendulum-v1")), "Discrete action space"),
+        (lambda: Planner(gym.wrappers.TransformAction(lake(), len, gym.spaces.Text(3))), "Discrete action space"),
         (lambda: Planner(lake(), "uct"), "qd-s-mcts"),
         (lambda: Planner(lake(), budget=0), "budget"),
         (lambda: Planner(lake(), budget=2.5), "budget"),

@@ -85,14 +85,15 @@ class ArchiveSearch(Search):
         self._calls_this_step = max(self._calls_this_step, self.simulator.calls() - self.calls_at_step + calls)
         if not self._seeded and calls > 1:
             self.plan, self._seeded = self._policy_path(calls // 2, rng), True
-        while (self._anchor is not None or self._begin(stop - self.simulator.calls(), rng)) and self.beam.grow(
-            stop - self.simulator.calls(), rng
-        ):
+        while self._anchor is not None or self._begin(stop - self.simulator.calls(), rng):
+            if not self.beam.grow(stop - self.simulator.calls(), rng):
+                break
             self._adopt_if_better()
             self._anchor = None
             promising = worth(self.plan, self.scales.baseline) > 0
             self._fruitless = 0 if promising else self._fruitless + 1
-            if self.beam.status["ticks"] <= 2 * self.scales.repeat or self.beam.status["saturated"] == 0:
+            status = self.beam.status
+            if self.beam.variants == 1 and (status["ticks"] <= 2 * self.scales.repeat or status["saturated"] == 0):
                 break  # it saw all there was to see, and so would another
 
     def act(self, rng: np.random.Generator) -> int:
@@ -182,7 +183,9 @@ class ArchiveSearch(Search):
         if len(ends):
             lead = self._slack * ends[-1] * width * self.simulator.n_actions / self._calls_per_step
             anchor = int(np.searchsorted(ends, min(lead, ends[-1] / 2, self._calls_per_step / 2))) + 1
-            if ends[anchor - 1] >= calls or (anchor == len(ends) and self.plan.terminates[-1]):
+            if lead * self._calls_per_step < calls:  # the beam will be over before the next action is due
+                anchor = 0
+            elif ends[anchor - 1] >= calls or (anchor == len(ends) and self.plan.terminates[-1]):
                 return False
         head = self.plan.cut(None, anchor)
         self.simulator.load(LIVE)

@@ -163,8 +163,10 @@ class Table:
 class TableSearch(Search):
     """Shares the calls with another search until the table is closed, and leaves it all if the states are too many."""
 
-    def __init__(self, sync: Synchroniser, fallback: Search, capacity: int):
+    def __init__(self, sync: Synchroniser, fallback: Search, capacity: int, rng: np.random.Generator):
         self._sync, self.fallback, self._capacity = sync, fallback, capacity
+        # With its own stream and a fixed share, a table that comes to nothing leaves no mark on the other search.
+        (self._rng,) = rng.spawn(1)
         self.abstractions: list[Abstraction] | None = None  # those not yet refuted; the first is in use
         self.table: Table | None = None
         self.in_charge = False
@@ -195,19 +197,21 @@ class TableSearch(Search):
             self.fallback.test_plan(sync, calls, rng)
 
     def think(self, calls: int, rng: np.random.Generator, last: bool = True) -> None:
-        stop = self.simulator.calls() + calls
+        stop, left = self.simulator.calls() + calls, calls
         if self.abstractions is None and calls >= 2 * WALKS * WALK_CALLS:
-            self.abstractions = propose_abstractions(self._sync, rng)
+            self.abstractions = propose_abstractions(self._sync, self._rng)
         if self.abstractions and self._was_reset():
             self.restart(self.simulator)
-        while self.abstractions and not self._fill(stop - calls // 2, stop, rng):
+        if self.abstractions:
+            left = calls // 2
+        while self.abstractions and not self._fill(stop - left, stop, self._rng):
             assert self.table is not None
             del self.abstractions[: len(self.abstractions) if self.table.is_hopeless else 1]
             if self.in_charge:
                 self.fallback.restart(self.simulator)
             self.table, self.in_charge = None, False
         if not self.in_charge:
-            self.fallback.think(stop - self.simulator.calls(), rng, last)
+            self.fallback.think(min(left, stop - self.simulator.calls()), rng, last)
 
     def act(self, rng: np.random.Generator) -> int:
         if self.in_charge:
@@ -243,12 +247,12 @@ class TableSearch(Search):
             busy = table.sample(calls - audited, rng)
             if table.is_hopeless:
                 return False
-            if not self.in_charge and table.is_closed:
-                self.in_charge = True
+            closing = not self.in_charge and table.is_closed
+            if closing:
                 self._solve()
             if not audit.run(table.stand_in, self._time, audited if busy else calls * auditing, rng):
                 return False
-            busy |= auditing
+            self.in_charge, busy = self.in_charge or closing, busy or auditing
         return not table.is_hopeless
 
     def _solve(self) -> None:

@@ -25,6 +25,7 @@ LOOKAHEAD = 3
 MAX_ROUTE = 4096
 LIMITS = Limits(depth=5, exploration=0.7, discount=DECAY, rollout_discount=1.0, rollouts=False, step_reward=0.0)
 WIDTH = 64
+STALLED_ACTIONS = 5  # without moving one action's distance, before as many of a fresh route's are played as they are
 STALE_ACTIONS = 3  # a beam that has run for longer gives way to one from the present state, if there is a route
 
 # A *gate* is a place on the route where it gains. "gate" is the next one, or "length" when none is left.
@@ -130,7 +131,8 @@ class TrackingSearch(Search):
         self._search = runtime(search, simulator)
         self._growing = self._promising = self._located = False
         self._sites = np.zeros(0, np.int64)  # the gates that are prizes
-        self._beams = 0
+        self._beams = self._stalled_steps = 0
+        self._resting_place, self._queued = np.zeros(size), list[int]()
         self._due = self._age = 0.0  # actions until the route's end, had all gone to plan; and since the beam began
         clear(self.tree)
 
@@ -146,7 +148,8 @@ class TrackingSearch(Search):
             self.beam.begin(self.scales, self.width, self._guided.points[sites], rng)
         self._growing = not self.beam.grow(calls // 2, rng)
         stale = self._age > STALE_ACTIONS
-        if not self._growing or stale or not self._promising or route["live_gate"] == route["length"]:
+        needed = self._is_stalled or not self._promising or route["live_gate"] == route["length"]
+        if not self._growing or stale or needed:
             self._consider(self.beam.best_path())
             self._growing &= not (stale and self._promising)
         calls = stop - self.simulator.calls()
@@ -158,9 +161,13 @@ class TrackingSearch(Search):
     def act(self, rng: np.random.Generator) -> int:
         route, self._located = self._route, False
         self._due, self._age = self._due - 1 / self.scales.repeat, self._age + 1 / self.scales.repeat
-        if self.tree.nodes[ROOT]["children"] == 0:
+        self._watch_for_stall()
+        if self._queued:
+            action = self._queued.pop(0)
+        elif self.tree.nodes[ROOT]["children"]:
+            action = int(self.tree.actions[select_child(self.tree.nodes, ROOT, 0.0, rng.random()), 0])
+        else:
             return int(rng.integers(self.simulator.n_actions))
-        action = int(self.tree.actions[select_child(self.tree.nodes, ROOT, 0.0, rng.random()), 0])
         # The planner is not told the real step's reward, so a sample of it says whether the gate is passed.
         self._guided.load(LIVE)
         self._guided.advance(action, 1, rng)
@@ -168,6 +175,24 @@ class TrackingSearch(Search):
             self._growing &= route["live_gate"] not in self._sites  # the beam still counts on that prize
             route["live_place"], route["live_gate"] = route["live_gate"], route["gate"]
         return action
+
+    @property
+    def _is_stalled(self) -> bool:
+        """Never for single steps, whose noise does not average out: waiting may be what is best."""
+        return self._stalled_steps > STALLED_ACTIONS * self.scales.repeat > STALLED_ACTIONS
+
+    def _watch_for_stall(self) -> None:
+        """Some moves, such as turning on the spot, show no progress within the depth of the tree."""
+        guided = self._guided
+        guided.load(LIVE)
+        self.simulator.describe(guided.behaviour)
+        was_stalled, self._stalled_steps = self._is_stalled, self._stalled_steps + 1
+        self._growing &= was_stalled == self._is_stalled  # the way out must start from here
+        if (
+            self._queued
+            or np.linalg.norm((guided.behaviour - self._resting_place) / guided.cell_size) > self._route["stride"]
+        ):
+            self._resting_place, self._stalled_steps = guided.behaviour.copy(), 0
 
     def _locate(self) -> None:
         """Find the live env's place on the route."""
@@ -191,10 +216,14 @@ class TrackingSearch(Search):
         length = int(np.flatnonzero(gains)[-1]) + 1 if promising else len(gains)
         to_go = route["live_to_go"] + route["length"] - 1 - route["live_gate"]
         lateness = max(to_go - self._due, 0)
-        spent = route["live_place"] >= route["length"] - 1 or lateness > 2 * LOOKAHEAD
+        astray = route["live_to_go"] - (route["live_gate"] + 1 - route["live_place"]) > DETOUR * LOOKAHEAD
+        spent = route["live_place"] >= route["length"] - 1 or lateness > 2 * LOOKAHEAD or astray
         left = self._guided.places["gain"][route["live_gate"] : route["length"]].sum() * self._promising
         sooner = length - self._age <= to_go + lateness / 2
         better = promising and (gains.sum() > left * (1 + 1e-6) or (gains.sum() > left * (1 - 1e-6) and sooner))
+        if promising and self._is_stalled:
+            repeat = self.scales.repeat
+            self._queued, better = np.repeat(path.actions, path.ticks)[: STALLED_ACTIONS * repeat].tolist(), True
         if length and ((spent and (promising or not self._promising or lateness > 20)) or better):
             self._promising, self._due = promising, length + 1 - self._age
             self._lay_route(path.cut(None, length), gains[:length])

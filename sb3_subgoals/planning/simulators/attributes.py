@@ -99,17 +99,19 @@ def state_of(layer: Any) -> dict[str, Any]:
 
 
 def held_objects(root: Any) -> Iterator[Any]:
-    """``root`` and every object with attributes that is part of its state."""
+    """``root`` and every random generator or object with attributes that is part of its state."""
     pending, seen = [root], set()
     while pending:
         value = pending.pop()
-        if type(value) in ATOM_TYPES or id(value) in seen or isinstance(value, (*ATOMS, *STATELESS)):
+        if type(value) in ATOM_TYPES or id(value) in seen:
             continue
         seen.add(id(value))
-        if isinstance(value, dict | list | tuple | deque | set):
-            pending.extend(value.values() if isinstance(value, dict) else value)
-        elif is_mujoco_data(value):
+        if isinstance(value, GENERATORS) or is_mujoco_data(value):
             yield value
+        elif isinstance(value, (*ATOMS, *STATELESS)):
+            continue
+        elif isinstance(value, dict | list | tuple | deque | set):
+            pending.extend(value.values() if isinstance(value, dict) else value)
         elif isinstance(getattr(value, "__dict__", None), dict):
             yield value
             pending.extend((state_of(value) if isinstance(value, gym.Env | EzPickle) else vars(value)).values())

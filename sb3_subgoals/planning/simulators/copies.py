@@ -1,7 +1,6 @@
 """Private copies of a Gymnasium env stack that can be saved and restored cheaply. The live env is only ever read."""
 
 import io
-import random
 from contextlib import suppress
 from copy import deepcopy
 from pickle import PicklingError
@@ -10,7 +9,6 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-import torch
 from gymnasium import wrappers
 from gymnasium.utils import EzPickle
 
@@ -30,7 +28,7 @@ from sb3_subgoals.planning.simulators.attributes import (
     state_of,
 )
 from sb3_subgoals.planning.simulators.finalizers import drop_finalizers, without_finalizer
-from sb3_subgoals.planning.simulators.fingerprints import fingerprint
+from sb3_subgoals.planning.simulators.generators import generator_position, reseed
 
 _PYGAME_ASSETS = frozenset({"Surface", "Font", "Clock"})  # safe to share, as no game state is in them
 UNCOPYABLE = (TypeError, RuntimeError, ValueError, PicklingError)
@@ -155,7 +153,7 @@ class EnvCopy:
     def randomness(self) -> list[Any]:
         """Changes whenever the env draws a random number."""
         sources = [source for source in (self.rng, *self._random) if isinstance(source, GENERATORS)]
-        return [_generator_state(source) for source in sources]
+        return [generator_position(source) for source in sources]
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, Any]:
         return self.env.step(action)
@@ -191,24 +189,3 @@ def _inner_envs(live: gym.Env) -> list[Any]:
             "at the bottom of a stack of wrappers. Make it a gymnasium.Wrapper of that env."
         )
     return [env for env in held if not hasattr(env, "__deepcopy__")]
-
-
-def reseed(source: Any, rng: np.random.Generator) -> None:
-    seed = int(rng.integers(2**32))
-    if isinstance(source, np.random.Generator | np.random.BitGenerator):
-        bits: Any = getattr(source, "bit_generator", source)
-        bits.state = type(bits)(seed).state
-    elif isinstance(source, torch.Generator):
-        source.manual_seed(seed)
-    else:
-        source.seed(seed)
-
-
-def _generator_state(source: Any) -> Any:
-    if isinstance(source, torch.Generator):
-        return source.get_state().numpy().tobytes()
-    if isinstance(source, random.Random):
-        return source.getstate()
-    bits: Any = getattr(source, "bit_generator", source)
-    state = source.get_state(legacy=False) if isinstance(source, np.random.RandomState) else bits.state
-    return state if type(bits) is np.random.PCG64 else fingerprint(tuple(state.values()))

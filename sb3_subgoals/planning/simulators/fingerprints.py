@@ -85,7 +85,7 @@ def size_of(summary: Iterable[Any]) -> int:
 
 def fingerprint(value: Any) -> list[Any]:
     """A comparable summary of all the data in an observation or any other object."""
-    return list(_leaves(value, set()))
+    return list(_leaves(tuple(value) if isinstance(value, list) else value, set()))
 
 
 def env_fingerprint(env: gym.Env) -> list[Any]:

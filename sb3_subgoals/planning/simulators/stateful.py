@@ -13,8 +13,9 @@ from sb3_subgoals.planning.simulators.attributes import (
     state_keeper,
     state_of,
 )
-from sb3_subgoals.planning.simulators.copies import UNCOPYABLE, EnvCopy, copy_without_finalizers, reseed
+from sb3_subgoals.planning.simulators.copies import UNCOPYABLE, EnvCopy, copy_without_finalizers
 from sb3_subgoals.planning.simulators.fingerprints import fingerprint
+from sb3_subgoals.planning.simulators.generators import generator_state, set_generator_state
 
 
 def detached(state: Any) -> Any:
@@ -28,7 +29,7 @@ def detached(state: Any) -> Any:
 class StatefulCopy(EnvCopy):
     """An attribute that cannot be copied, such as an engine, is shared with the live env: see :class:`LiveState`.
 
-    A state may well hold the env's random generators, so they are seeded anew whenever one is restored.
+    A state may well hold the env's random generators, so their streams are carried on across a restore.
     """
 
     def __init__(self, live: gym.Env):
@@ -36,7 +37,7 @@ class StatefulCopy(EnvCopy):
         self._keeper = state_keeper(self.env)
         self._deep = [state for state in self._deep if state is not vars(self._keeper) and state is not vars(self.base)]
         self._spare = deepcopy(live.unwrapped._np_random) or np.random.default_rng(0)
-        self._generators = [source for source in self._random if isinstance(source, GENERATORS)]
+        self._generators = self._find_generators()
 
     def _fill(self, layer: Any, original: Any, memo: dict[int, Any]) -> None:
         for name, value in state_of(original).items():
@@ -55,17 +56,19 @@ class StatefulCopy(EnvCopy):
 
     def restore(self, snapshot: Any) -> None:
         wrapper_states, state, plain = snapshot
+        streams = list(map(generator_state, self._generators))
         self.base._np_random = self._spare  # so that the search's own generator is not wound back
         self._keeper.set_state(detached(state))
         vars(self.base).update(plain)
         super().restore(wrapper_states)
-        if self._generators and self.rng is not None:  # set_state may have put others in their place
-            values = [value for holder in held_objects(self.base) for value in getattr(holder, "__dict__", {}).values()]
-            found = {id(value): value for value in (*self._generators, *values) if isinstance(value, GENERATORS)}
-            generators = [source for source in found.values() if source is not self.rng]
-            self._random = [*(source for source in self._random if isinstance(source, gym.Space)), *generators]
-            for source in generators:
-                reseed(source, self.rng)
+        if streams:
+            self._generators = self._find_generators()  # set_state may have put others in their place
+            self._random = [*(source for source in self._random if isinstance(source, gym.Space)), *self._generators]
+            for source, stream in zip(self._generators, streams, strict=False):
+                set_generator_state(source, stream)
+
+    def _find_generators(self) -> list[Any]:
+        return [value for value in held_objects(self.env) if isinstance(value, GENERATORS)]
 
 
 class LiveState:
