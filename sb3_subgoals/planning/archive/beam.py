@@ -93,7 +93,8 @@ def is_over(archive: Archive, tree: Tree) -> bool:
     leading = tree.nodes[archive.elites[0].node].gain
     if status.baseline <= 0 and status.depth > status.novel_depth + STALE_DEPTHS:
         return True
-    if status.best == NONE or tree.nodes[status.best].gain <= max(leading, 0.0):
+    # A beam that has never had to drop a state may as well see them all: a greater prize may lie further on.
+    if status.best == NONE or status.saturated == 0 or tree.nodes[status.best].gain <= max(leading, 0.0):
         return False
     ending = tree.nodes[status.best]
     if status.baseline < 0:
