@@ -1,7 +1,7 @@
-"""MiniGrid on fixed layouts, and Gymnasium's Taxi and FrozenLake against their exact optimal returns.
+"""MiniGrid on fixed layouts, classic control, and Taxi, FrozenLake and generated MDPs against their exact optima.
 
 python -m benchmarks.agent.classic minigrid [--keys ahead pose view grid] [--seeds 0 10]
-python -m benchmarks.agent.classic toy_text
+python -m benchmarks.agent.classic toy_text|control|mdps
 """
 
 import argparse
@@ -10,12 +10,16 @@ import gymnasium as gym
 import numpy as np
 
 from benchmarks.agent.tasks import Tally, fixed_minigrid, play
+from benchmarks.harm.mdps import MDPEnv, generate
 from benchmarks.jobs import add_arguments, run_all
+from benchmarks.planning.mdps import summary
 from benchmarks.timing import print_table
 from sb3_subgoals import SubgoalAgent
 
 MINIGRID = ["MiniGrid-DoorKey-16x16-v0", "MiniGrid-KeyCorridorS3R3-v0", "MiniGrid-MultiRoom-N6-v0"]
-TOY_TEXT = {"Taxi-v4": 15_000, "FrozenLake-v1": 10_000, "FrozenLake8x8-v1": 200_000}
+TOY_TEXT = {"Taxi-v4": 15_000, "FrozenLake-v1": 10_000, "FrozenLake8x8-v1": 100_000}
+CONTROL = {"MountainCar-v0": 100_000, "Acrobot-v1": 100_000}
+MDP_NUMBERS, MDP_STEPS = range(1000, 1060), 20_000
 
 
 def steps_to_solve(env_id, keys, seed, cap):
@@ -61,9 +65,27 @@ def toy_text_row(env_id, steps, options):
     return [env_id, f"{steps:,}", *(f"{value:.3f}" for value in (expected_return(env), np.mean(returns), min(returns)))]
 
 
+def control_episodes(env_id, steps, seed):
+    """The returns and lengths of 20 episodes of ``predict``."""
+    agent, env = SubgoalAgent(env_id, seed).learn(steps), gym.make(env_id)
+    return [play(agent, env, 1000 + episode) for episode in range(20)]
+
+
+def control_row(env_id, steps, options):
+    cases = {f"{env_id}.{steps}.{seed}": (env_id, steps, seed) for seed in range(*options.seeds)}
+    returns, lengths = np.array(list(run_all(control_episodes, cases, options).values())).T
+    arrived = f"{(lengths < gym.spec(env_id).max_episode_steps).sum()} of {lengths.size}"
+    return [env_id, f"{steps:,}", arrived, f"{returns.mean():.0f}", f"{returns.mean(axis=0).min():.0f}"]
+
+
+def mdp_score(number):
+    mdp = generate(number)
+    return mdp.normalised_return(SubgoalAgent(MDPEnv(mdp), 0).learn(MDP_STEPS))
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
-    parser.add_argument("suite", choices=["minigrid", "toy_text"])
+    parser.add_argument("suite", choices=["minigrid", "toy_text", "control", "mdps"])
     parser.add_argument("--keys", nargs="+", default=["ahead"])
     parser.add_argument("--seeds", nargs=2, type=int, default=[0, 10], help="the first, and one past the last")
     parser.add_argument("--cap", type=int, default=30_000)
@@ -72,6 +94,12 @@ if __name__ == "__main__":
     if options.suite == "minigrid":
         rows = [minigrid_row(env_id, keys, options) for keys in options.keys for env_id in MINIGRID]
         print_table(["Env", "Keys", "Solved", "Median steps", "Most"], rows)
+    elif options.suite == "control":
+        rows = [control_row(env_id, steps, options) for env_id, steps in CONTROL.items()]
+        print_table(["Env", "Steps", "Episodes that arrive", "Mean return", "Worst seed"], rows)
+    elif options.suite == "mdps":
+        scores = run_all(mdp_score, {f"mdp.{number}": (number,) for number in MDP_NUMBERS}, options).values()
+        print_table(["Kind", "MDPs", "Mean score", "Worst"], summary(dict(zip(MDP_NUMBERS, scores, strict=True))))
     else:
         rows = [toy_text_row(env_id, steps, options) for env_id, steps in TOY_TEXT.items()]
         print_table(["Env", "Steps", "Optimal return", "Mean", "Worst seed"], rows)

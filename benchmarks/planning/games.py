@@ -20,6 +20,7 @@ class Trial:
     budget: int
     random_waypoints: bool = False
     action_noise: float = 0.0
+    n_waypoints: int | None = None
 
 
 def maps() -> list[str]:
@@ -31,7 +32,7 @@ def maps() -> list[str]:
 
 def play(trial: Trial, map_name: str, seed: int) -> dict:
     options = {"random_waypoints": trial.random_waypoints, "action_noise": trial.action_noise}
-    env = gym.make("sb3_subgoals/PTSP-v0", map=map_name, **options)
+    env = gym.make("sb3_subgoals/PTSP-v0", map=map_name, n_waypoints=trial.n_waypoints, **options)
     observation, _ = env.reset(seed=seed)
     planner = Planner(env, trial.search, trial.budget, seed)
     seconds, terminated, truncated = [], False, False
@@ -73,7 +74,7 @@ def mean_and_error(values: list[float]) -> str:
 
 
 def report(played: dict[Trial, list[dict]]) -> None:
-    print("search | budget | random | noise | complete | waypoints | steps per waypoint | mean ms | worst ms")
+    print("search | budget | random | noise | placed | complete | waypoints | steps per waypoint | mean ms | worst ms")
     for trial, games in played.items():
         print(
             *asdict(trial).values(),

@@ -32,8 +32,9 @@ def draw(played: dict[Trial, list[dict]], folder) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--games", type=int, default=10, help="on each map")
+    parser.add_argument("--tuned", action="store_true", help="only the tuned planners")
     add_arguments(parser, "out/planning")
     options = parser.parse_args()
-    played = results(TRIALS, options.games, options)
+    played = results(TRIALS[3 * options.tuned :], options.games, options)
     report(played)
     draw(played, options.out)
