@@ -6,6 +6,7 @@ import numpy as np
 
 from sb3_subgoals.agent.model import check_indices
 from sb3_subgoals.graph.memory import grown
+from sb3_subgoals.planning.cell_selection import selection_weight
 from sb3_subgoals.saving import Arrays
 
 MAX_STORED_STEPS = 4_000_000
@@ -100,7 +101,7 @@ class Archive:
         cells = self.cells[states]
         levels, level = np.unique(-cells["score"], return_inverse=True)
         weights = np.where(cells["doomed"], 0.03, 1) * 0.6 ** np.minimum(cells["losses"], 10)
-        weights /= (cells["seen"] + 1) ** 0.75 * (cells["chosen"] + 1) * (cells["length"] + 100) ** 0.5
+        weights *= selection_weight(cells["seen"], cells["chosen"]) / (cells["length"] + 100) ** 0.5
         # Each lower score is a tenth as likely. Step costs make many scores, so the factor is then spread over all.
         weights *= 0.1 ** (level * min(1, 4 / len(levels))) / np.bincount(level, weights)[level] ** 0.5
         state = rng.choice(states, p=weights / weights.sum())

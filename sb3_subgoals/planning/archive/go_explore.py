@@ -12,6 +12,7 @@ from sb3_subgoals.planning.archive.beam import Beam, Scales
 from sb3_subgoals.planning.archive.cells import feature_key
 from sb3_subgoals.planning.archive.elites import advantage, ending_value, record_visit
 from sb3_subgoals.planning.archive.storage import TABLE_SIZE, Archive
+from sb3_subgoals.planning.cell_selection import selection_weight
 from sb3_subgoals.planning.compiling import jitable, kernel, preload
 from sb3_subgoals.planning.simulators.models import (
     FIRST_FREE_SLOT,
@@ -42,33 +43,33 @@ class FeatureArchive(NamedTuple):
 
 
 @kernel
-def claim_features(archive: Archive, tree: Tree, finds: FeatureArchive, node: int) -> tuple[bool, bool]:
+def claim_features(archive: Archive, tree: Tree, found: FeatureArchive, node: int) -> tuple[bool, bool]:
     """Count a node's features. Say whether it now owns any, and whether any was new."""
-    tally, owns, is_new = finds.tally[0], False, False
+    tally, owns, is_new = found.tally[0], False, False
     for axis in range(tree.behaviours.shape[1]):
         feature = feature_key(tree.behaviours[node], archive.cell_size, axis, 0) % TABLE_SIZE
-        owner = finds.owners[feature]
+        owner = found.owners[feature]
         if record_visit(archive, feature):
-            finds.features[tally.features] = feature
+            found.features[tally.features] = feature
             tally.features += 1
             is_new = True
-        elif tree.nodes[owner].expanded and finds.entries[owner].depth <= finds.entries[node].depth:
+        elif tree.nodes[owner].expanded and found.entries[owner].depth <= found.entries[node].depth:
             continue
-        finds.owners[feature], owns = node, True
+        found.owners[feature], owns = node, True
     return owns, is_new
 
 
 @kernel
-def choose_entry(archive: Archive, tree: Tree, finds: FeatureArchive, draw: float) -> int:
+def choose_entry(archive: Archive, tree: Tree, found: FeatureArchive, draw: float) -> int:
     """A kept state that the agent can still reach, weighted by its rarest feature and by how seldom it was chosen."""
-    entries, total = finds.entries[: tree.size[0]], 0.0
+    entries, total = found.entries[: tree.size[0]], 0.0
     for entry in entries:
-        entry.weight = LEAST_RARITY
-    for feature in finds.features[: finds.tally[0].features]:
-        entry = entries[finds.owners[feature]]
-        entry.weight = max(entry.weight, 1 / archive.visits[feature])
+        entry.weight = LEAST_RARITY * selection_weight(0, entry.chosen)
+    for feature in found.features[: found.tally[0].features]:
+        entry = entries[found.owners[feature]]
+        entry.weight = max(entry.weight, selection_weight(archive.visits[feature] - 1, entry.chosen))
     for node, entry in enumerate(entries):
-        total += entry.weight / (1 + entry.chosen) * (entry.slot != NONE and tree.nodes[node].expanded)
+        total += entry.weight * (entry.slot != NONE and tree.nodes[node].expanded)
         entry.weight = total
     for node, entry in enumerate(entries):
         if entry.weight > draw * total:
@@ -78,9 +79,9 @@ def choose_entry(archive: Archive, tree: Tree, finds: FeatureArchive, draw: floa
 
 
 @kernel
-def drop_trail(tree: Tree, finds: FeatureArchive) -> None:
+def drop_trail(tree: Tree, found: FeatureArchive) -> None:
     """Remove the latest nodes, back to the last that was kept."""
-    while finds.entries[tree.size[0] - 1].slot == NONE:
+    while found.entries[tree.size[0] - 1].slot == NONE:
         tree.size[0] -= 1
         node = tree.nodes[tree.size[0]]
         tree.nodes[node.parent].child = node.sibling
@@ -102,14 +103,14 @@ def busiest_leaf(nodes: np.ndarray, start: int) -> int:
 
 
 @jitable
-def wander(simulator: Simulator, archive: Archive, tree: Tree, finds: FeatureArchive, stop: int, rng: Any) -> bool:
+def wander(simulator: Simulator, archive: Archive, tree: Tree, found: FeatureArchive, stop: int, rng: Any) -> bool:
     """Hold random actions from a kept state while they bring new features. Say whether the search is over."""
-    status, tally = archive.status[0], finds.tally[0]
-    node = choose_entry(archive, tree, finds, rng.random())
+    status, tally = archive.status[0], found.tally[0]
+    node = choose_entry(archive, tree, found, rng.random())
     tally["stale"] += 1
     if node == NONE or tally["stale"] > STALE_WANDERS:
         return True
-    simulator.load(int(finds.entries[node]["slot"]))
+    simulator.load(int(found.entries[node]["slot"]))
     repeat, left, action = int(status["repeat"]), PATIENCE, random_index(simulator.n_actions, rng)
     while left and simulator.calls() + repeat <= stop:
         if not has_room(tree, 1) or tally["next_slot"] == tally["slots"]:
@@ -122,13 +123,13 @@ def wander(simulator: Simulator, archive: Archive, tree: Tree, finds: FeatureArc
             return True  # penalties are something for beams to steer by
         if outcome != RUNNING and gain == 0:
             break
-        depth, node = finds.entries[node]["depth"] + 1, add_node(tree.nodes, tree.size, node, 1)
-        record, entry = tree.nodes[node], finds.entries[node]
+        depth, node = found.entries[node]["depth"] + 1, add_node(tree.nodes, tree.size, node, 1)
+        record, entry = tree.nodes[node], found.entries[node]
         record["reward"], record["samples"], record["gain"] = reward, steps, gain
         record["expanded"], record["final"], tree.actions[node, 0] = True, outcome == TERMINATED, action
         entry["depth"], entry["slot"], entry["chosen"] = depth, NONE, 0
         simulator.describe(tree.behaviours[node])
-        owns, is_new = claim_features(archive, tree, finds, node)
+        owns, is_new = claim_features(archive, tree, found, node)
         if owns or gain > 0:
             entry["slot"] = tally["next_slot"]
             tally["next_slot"] += 1
@@ -143,12 +144,12 @@ def wander(simulator: Simulator, archive: Archive, tree: Tree, finds: FeatureArc
 
 
 @jitable
-def roam(simulator: Simulator, archive: Archive, tree: Tree, finds: FeatureArchive, calls: int, rng: Any) -> bool:
+def roam(simulator: Simulator, archive: Archive, tree: Tree, found: FeatureArchive, calls: int, rng: Any) -> bool:
     """Go on exploring for at most ``calls`` model calls, and say whether it is over."""
     stop, over = simulator.calls() + calls, False
     while not over and simulator.calls() + archive.status[0]["repeat"] <= stop:
-        over = wander(simulator, archive, tree, finds, stop, rng)
-        drop_trail(tree, finds)
+        over = wander(simulator, archive, tree, found, stop, rng)
+        drop_trail(tree, found)
     return over
 
 
@@ -156,25 +157,26 @@ class GoExplore(Beam):
     """Takes a beam's place and its storage, and is over at the first reward."""
 
     def __init__(self, beam: Beam):
-        vars(self).update(vars(beam))
+        self.tree, self.archive, self.status, self.simulator = beam.tree, beam.archive, beam.status, beam.simulator
+        self.slots, self.max_width, self.variants, self._turn = beam.slots, beam.max_width, 1, 0
         tables = np.zeros((2, TABLE_SIZE), np.int32)
-        self._finds = FeatureArchive(np.zeros(1, TALLY), np.zeros(len(self.tree.nodes), ENTRY), *tables)
+        self._found = FeatureArchive(np.zeros(1, TALLY), np.zeros(len(self.tree.nodes), ENTRY), *tables)
         self._roam = runtime(roam, self.simulator)
         # Whatever has to be compiled or loaded is, now, and not in the middle of an episode.
         self.grow(-1, np.random.default_rng(0))
-        preload(claim_features, self.archive, self.tree, self._finds, 0)
-        preload(choose_entry, self.archive, self.tree, self._finds, 0.0)
-        preload(drop_trail, self.tree, self._finds)
+        preload(claim_features, self.archive, self.tree, self._found, 0)
+        preload(choose_entry, self.archive, self.tree, self._found, 0.0)
+        preload(drop_trail, self.tree, self._found)
         preload(busiest_leaf, self.tree.nodes, 0)
 
     def begin(self, scales: Scales, width: int, sites: np.ndarray, rng: np.random.Generator) -> None:
         super().begin(scales, width, sites, rng)
-        self._finds.tally[0] = 0, FIRST_FREE_SLOT, self.slots, 0
-        self._finds.entries[ROOT] = 0, START, 0, 0.0
-        claim_features(self.archive, self.tree, self._finds, ROOT)
+        self._found.tally[0] = 0, FIRST_FREE_SLOT, self.slots, 0
+        self._found.entries[ROOT] = 0, START, 0, 0.0
+        claim_features(self.archive, self.tree, self._found, ROOT)
 
     def grow(self, calls: int, rng: np.random.Generator) -> bool:
-        return self._roam(self.simulator, self.archive, self.tree, self._finds, calls, rng)
+        return self._roam(self.simulator, self.archive, self.tree, self._found, calls, rng)
 
     def _best_end(self) -> int:
         best = self.status["best"]

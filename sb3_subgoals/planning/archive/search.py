@@ -176,7 +176,7 @@ class ArchiveSearch(Search):
         # Each beam that finds nothing tries finer actions next, down to single steps and round again.
         halvings = self._fruitless % self.scales.repeat.bit_length()
         scales = self.scales._replace(repeat=self.scales.repeat >> halvings)
-        guided = self._prizes(self.plan).any() and (self._beams + 1) % BLIND_EVERY != 0
+        guided = bool(self._prizes(self.plan).any()) and (self._beams + 1) % BLIND_EVERY != 0
         width = self.fixed_width or self._width(guided)
         ends = np.cumsum(self.plan.ticks)
         anchor = 0
