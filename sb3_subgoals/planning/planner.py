@@ -10,8 +10,8 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_subgoals.checks import check_count, check_size
-from sb3_subgoals.planning.actions import ActionList, allowed_number, mask_method
-from sb3_subgoals.planning.env_simulator import Hooks, policy_of, value_of
+from sb3_subgoals.encoders.actions import mask_method
+from sb3_subgoals.planning.controller import Controller
 from sb3_subgoals.planning.live_envs import (
     FOREIGN_OBSERVATION,
     check_env,
@@ -23,21 +23,22 @@ from sb3_subgoals.planning.live_envs import (
     split,
     unwrapped_observations,
 )
-from sb3_subgoals.planning.pilot import Pilot
 from sb3_subgoals.planning.settings import QDSMCTS, SMCTS, Settings, resolve
+from sb3_subgoals.planning.simulators.actions import allowed_number
+from sb3_subgoals.planning.simulators.env_simulator import Hooks, policy_of, value_of
 from sb3_subgoals.planning.tree import Tree
 
-DEFAULT_BUDGET = 50_000
 _UNLIMITED = 1 << 60
 
 
 class Planner:
     """An agent that chooses each action by searching a simulation of its env. It needs no training.
 
-    :param env: The env or VecEnv to act in, with discrete actions. The planner reads it and never steps it.
+    :param env: The env or VecEnv to act in. The planner reads it and never steps it.
     :param search: "archive", "mcts", "s-mcts", "ms-mcts", "qd-s-mcts", "mcts-tuned", "qd-s-mcts-tuned", or a settings
         object from :mod:`sb3_subgoals.planning`
-    :param budget: Simulated env steps for each real one. Default: 50,000, or no limit if ``milliseconds`` is given.
+    :param budget: Simulated env steps for each real one. Default: 50,000 on a compiled model, and otherwise 4,000, or
+        fewer if those take over a second. With ``milliseconds``, no limit.
     :param seed: Makes the actions repeatable, unless there is a time limit
     :param milliseconds: A time limit for each ``predict``
     :param behaviour: Maps an observation to a vector that tells states apart. Default: the forward model's, or one
@@ -73,9 +74,8 @@ class Planner:
             raise ValueError("milliseconds must be above 0.")
         self.env = env
         self.settings = resolve(search)
-        self.budget = budget or (None if milliseconds else DEFAULT_BUDGET)
+        self.budget = budget
         self.milliseconds = milliseconds
-        self._actions = ActionList(env.action_space)
         policy = policy_of(rollout_policy, env.action_space)
         hooks = Hooks(behaviour, distance, predicate, policy, value_of(leaf_value))
         for name, hook in vars(hooks).items():
@@ -87,23 +87,25 @@ class Planner:
         envs = live_envs(env)
         # Spawned streams differ from that of an env reset with the same seed.
         streams = np.random.default_rng(seed).spawn(len(envs))
-        self._pilots = [Pilot(live, self.settings, hooks, rng) for live, rng in zip(envs, streams, strict=True)]
+        self._controllers = [
+            Controller(live, self.settings, hooks, rng) for live, rng in zip(envs, streams, strict=True)
+        ]
 
     @property
     def model_calls(self) -> int:
         """Every env step simulated so far, checks included."""
-        return sum(pilot.calls for pilot in self._pilots)
+        return sum(controller.calls for controller in self._controllers)
 
     @property
     def stochastic(self) -> bool:
         """Whether the planner has seen chance play a part in the env."""
-        return any(pilot.mirror.stochastic for pilot in self._pilots)
+        return any(controller.sync.stochastic or controller.sync.noisy for controller in self._controllers)
 
     def tree(self, index: int = 0) -> Tree:
         """A copy of the search tree for one env, as it stands after the last ``predict``."""
-        if self._pilots[index].search is None:
+        if not hasattr(self._controllers[index], "search"):
             raise RuntimeError("There is no tree before the first predict.")
-        tree = self._pilots[index].search.tree
+        tree = self._controllers[index].search.tree
         return Tree(*(table[: tree.size[0]].copy() for table in tree))
 
     def predict(
@@ -123,7 +125,7 @@ class Planner:
         refuse_whole_result(observation, self.env.observation_space)
         batched = is_batch(observation, self.env.observation_space)
         observations = split(observation) if batched else [observation]
-        count = len(self._pilots)
+        count = len(self._controllers)
         if len(observations) != count:
             raise ValueError(f"Got {len(observations)} observations for {count} envs. {FOREIGN_OBSERVATION}")
         wrapped = isinstance(self.env, VecEnv) and self.env is not self.env.unwrapped
@@ -133,13 +135,17 @@ class Planner:
         starts = np.broadcast_to(False if episode_start is None else episode_start, count)
 
         actions = []
-        for index, (pilot, live) in enumerate(zip(self._pilots, live_envs(self.env), strict=True)):
+        for index, (controller, live) in enumerate(zip(self._controllers, live_envs(self.env), strict=True)):
             deadline = self.milliseconds and started + self.milliseconds / 1000 * (index + 1) / count
             shown = (own or observations)[index]
             if wrapped and own is None and (raw := current_observation(live)) is not None:
                 shown = raw
-            number = pilot.act(live, shown, bool(starts[index]), self.budget or _UNLIMITED, deadline)
+            budget = self.budget or (_UNLIMITED if deadline else None)
+            number = controller.act(live, shown, bool(starts[index]), budget, deadline)
+            if budget is None:
+                self.budget = controller.budget
+            numbered = controller.sync.actions
             if masks := mask_method(live):
-                number = allowed_number(number, self._actions.allowed(masks()))
-            actions.append(self._actions[number])
+                number = allowed_number(number, numbered.allowed(masks()))
+            actions.append(numbered[number])
         return np.array(actions if batched else actions[0]), state
