@@ -114,6 +114,35 @@ def plot_gallery(frames: Mapping[int, np.ndarray]) -> "Figure":
     return figure
 
 
+def plot_goal_routes(wrapper: Any, goal: ArrayLike, start: ArrayLike | None = None) -> "Figure":
+    """Every cell's first link towards ``goal``, and the subgoals on the route from ``start``, by their first two axes.
+
+    :param wrapper: A subgoal wrapper that ``SubgoalCallback`` has trained on, for an env with goals.
+    """
+    goals = getattr(wrapper.attachment, "goals", None)
+    graph, goal = goals.teacher.graph if goals else None, np.ravel(goal).astype(float)
+    if graph is None:
+        raise ValueError("There are no routes yet. They come from learning with SubgoalCallback on an env with goals.")
+    if len(goal) < 2 or goal.shape != graph.positions.shape[1:]:
+        raise ValueError(f"goal must be like the env's achieved_goal, with two or more numbers; got {len(goal)}.")
+    routes, places = graph.routes(goal), graph.positions[:, :2]
+    cells = np.flatnonzero(routes.links >= 0)
+    figure = new_figure(6, 5)
+    axes = figure.subplots()
+    moves = places[graph.targets[routes.links[cells]]] - places[cells]
+    axes.quiver(*places[cells].T, *moves.T, angles="xy", scale_units="xy", scale=1, color="grey", width=0.003)
+    if start is not None:
+        route = [np.linalg.norm(graph.positions - np.ravel(start), axis=1).argmin()]
+        while routes.links[route[-1]] >= 0:
+            route.append(graph.targets[routes.links[route[-1]]])
+        axes.plot(*places[route].T, color=MARK["edgecolors"], label="route")
+        axes.scatter(*places[route[:: graph.lookahead]].T, label="subgoals", **MARK)
+    axes.scatter(goal[0], goal[1], marker="*", s=250, color="green", label="goal", zorder=3)
+    axes.set(aspect="equal", title=f"Routes among {len(graph):,} cells")
+    figure.legend(loc="outside lower center", ncols=3)
+    return figure
+
+
 def _grid_cells(wrapper: ShaperAccess) -> np.ndarray | None:
     """The layout, if the wrapper's keys are the cell numbers of a grid world."""
     env: Any = wrapper

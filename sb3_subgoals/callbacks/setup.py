@@ -1,6 +1,5 @@
 """Finding the wrapper in a learner's env, and refusing learners that would drop its bonus."""
 
-from stable_baselines3 import HerReplayBuffer
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
@@ -29,8 +28,6 @@ def find_wrapper(env: VecEnv) -> ShaperAccess:
 
 def check_learner(model: BaseAlgorithm) -> None:
     """Refuse a learner that never sees the bonus."""
-    if isinstance(getattr(model, "replay_buffer", None), HerReplayBuffer):
-        raise ValueError("HER recomputes rewards from goals, which drops the bonus. Use a plain replay buffer.")
     if not isinstance(model, OnPolicyAlgorithm | OffPolicyAlgorithm):
         raise ValueError(
             f"{type(model).__name__} does not learn from the reward of each step (ARS reads returns from Monitor), "

@@ -1,24 +1,30 @@
 """The one callback that users pass to ``learn``."""
 
 import pickle
+from collections.abc import Iterable
 from contextlib import nullcontext
 from copy import copy
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from stable_baselines3 import HerReplayBuffer
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.type_aliases import PolicyPredictor
 
 from sb3_subgoals.callbacks.demonstration import check_demonstrator, demonstrate
+from sb3_subgoals.callbacks.goals import GoalsFirst
+from sb3_subgoals.callbacks.recordings import Recordings
 from sb3_subgoals.callbacks.replay import BonusLedger
 from sb3_subgoals.callbacks.report import record_figure, record_numbers
 from sb3_subgoals.callbacks.setup import check_learner, find_wrapper
 from sb3_subgoals.callbacks.steps import StepReader
 from sb3_subgoals.checks import check_count, check_flag
+from sb3_subgoals.guidance.goals.steps import has_goals
 from sb3_subgoals.guidance.guide import Guide
 from sb3_subgoals.guidance.imitation import trainable_network
+from sb3_subgoals.guidance.recordings import as_episodes
 from sb3_subgoals.saving import FilePath, blame_file, replacing
 
 
@@ -26,8 +32,12 @@ class SubgoalCallback(BaseCallback):
     """Ties a subgoal wrapper to a learner. It finds the wrapper by itself. Frequencies are in timesteps over all envs.
 
     :param guidance: Teach the policy actions that the graph shows to be better than its own. The wrapper's
-        ``"paper"`` scheme has none.
+        ``"paper"`` scheme has none. Where observations have ``achieved_goal`` and ``desired_goal``, it teaches the
+        route to every goal.
     :param route_memory_mb: The cap on the observations that guidance stores.
+    :param demonstrations: Recorded episodes to start from: a Minari data set or its id, or any iterable of mappings or
+        objects with ``observations`` (one more than the steps), ``actions``, ``rewards``, ``terminations`` and
+        ``truncations``. They may be clumsy or fail, and count as no timesteps.
     :param demonstrator: A ``Planner`` on the learner's env, or anything else with SB3's ``predict``, to take the first
         steps. They fill the memory, the routes and any replay buffer, and count towards ``total_timesteps``.
     :param demonstration_steps: How many it takes.
@@ -41,6 +51,7 @@ class SubgoalCallback(BaseCallback):
         *,
         guidance: bool = True,
         route_memory_mb: int = 256,
+        demonstrations: Iterable[Any] | str | None = None,
         demonstrator: PolicyPredictor | None = None,
         demonstration_steps: int = 1024,
         rebuild_freq: int | None = None,
@@ -56,6 +67,8 @@ class SubgoalCallback(BaseCallback):
         if demonstrator is not None and (isinstance(demonstrator, type) or not hasattr(demonstrator, "predict")):
             raise TypeError(f"demonstrator must be an agent, such as Planner(env); got {demonstrator!r}")
         self._demonstrator = demonstrator
+        self._episodes = None if demonstrations is None else as_episodes(demonstrations)
+        self._recordings: Recordings | None = None
         self.demonstration_steps = check_count("demonstration_steps", demonstration_steps)
         self.guide: Guide | None = None
         self.rebuild_freq = None if rebuild_freq is None else check_count("rebuild_freq", rebuild_freq)
@@ -66,13 +79,17 @@ class SubgoalCallback(BaseCallback):
         check_learner(self.model)
         self.wrapper = find_wrapper(self.training_env)
         shaper = self.wrapper.shaper
+        if self._episodes is not None and not (self._recordings and self._recordings.are_for(self.model, self.wrapper)):
+            self._recordings = Recordings(self._episodes, self.model, self.wrapper)
         if self.rebuild_freq:
             shaper.options.rebuild_freq = self.rebuild_freq
         if self.save_freq:
             self.save_path.mkdir(parents=True, exist_ok=True)
         self._off_policy = isinstance(self.model, OffPolicyAlgorithm)
         buffer = getattr(self.model, "replay_buffer", None)
-        self._ledger = None if buffer is None or shaper.options.scheme == "paper" else BonusLedger(buffer, shaper)
+        shaper.pays_bonuses = not isinstance(buffer, HerReplayBuffer)  # HER recomputes most rewards, without them
+        repriced = shaper.options.scheme != "paper" and shaper.pays_bonuses
+        self._ledger = BonusLedger(buffer, shaper) if buffer is not None and repriced else None
         self._rebuilds = shaper.rebuilds
         self._next_figure = 0
         self._reader = StepReader(shaper)
@@ -83,6 +100,7 @@ class SubgoalCallback(BaseCallback):
         """The wrapper keeps the guide, so that it lasts across ``learn`` calls and is saved with the memory."""
         shaper, earlier, max_bytes = self.wrapper.shaper, self.wrapper.attachment, self.route_memory_mb << 20
         self.guide = shaper.diagnostics.guidance = None
+        shaper.diagnostics.goals, shaper.diagnostics.goal_guided = "", False
         wanted = self.guidance and shaper.options.scheme != "paper"
         untrainable = wanted and trainable_network(self.model) is None
         shaper.diagnostics.note(
@@ -96,7 +114,7 @@ class SubgoalCallback(BaseCallback):
         if isinstance(earlier, Guide) and earlier.model is self.model and earlier.max_bytes == max_bytes:
             guide = earlier
         else:
-            guide = Guide(self.model, shaper, max_bytes)
+            guide = (GoalsFirst if has_goals(self.model.observation_space) else Guide)(self.model, shaper, max_bytes)
             if groups := earlier.to_groups():
                 with blame_file("The file that the subgoal wrapper was loaded from"):
                     guide.restore(groups)
@@ -104,6 +122,7 @@ class SubgoalCallback(BaseCallback):
         self.guide = self.wrapper.attachment = guide
 
     def _on_training_start(self) -> None:
+        self._take_in_recordings()
         if self._demonstrator is None or self.wrapper.shaper.options.evaluation:
             return
         check_demonstrator(self._demonstrator, self.model)
@@ -118,7 +137,12 @@ class SubgoalCallback(BaseCallback):
             shaper.progress = progress
         self._demonstrator = None
 
+    def _take_in_recordings(self) -> None:
+        if self._recordings and not self.wrapper.shaper.options.evaluation:
+            self._recordings.teach(self.guide)
+
     def _on_rollout_start(self) -> None:
+        self._take_in_recordings()
         if self.guide:
             self.guide.train()
 
@@ -142,7 +166,9 @@ class SubgoalCallback(BaseCallback):
         step = self._reader.read(ended, infos)
         if self._ledger:
             self._ledger.note(step)
-        if self.guide:
+        if isinstance(self.guide, GoalsFirst):
+            self.guide.follow(actions, step, ended, observations, infos)
+        elif self.guide:
             self.guide.record(actions, step, ended, observations)
 
     def _on_rollout_end(self) -> None:

@@ -7,13 +7,12 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
-from stable_baselines3 import DQN, PPO, HerReplayBuffer
+from stable_baselines3 import PPO
 from stable_baselines3.common.callbacks import EvalCallback
 from stable_baselines3.common.env_util import make_vec_env
-from stable_baselines3.common.envs import BitFlippingEnv
 from stable_baselines3.common.evaluation import evaluate_policy
 
-from sb3_subgoals import SubgoalCallback, SubgoalReward, SubgoalWarning, VecSubgoalReward
+from sb3_subgoals import SubgoalCallback, SubgoalWarning, VecSubgoalReward
 from sb3_subgoals.envs.minigrid import make_minigrid
 from tests.support import FOUR_ROOMS, Corridor, Spy, Track, wander
 
@@ -30,12 +29,6 @@ def noise(values, columns):
     return lambda: gym.wrappers.TransformObservation(Track(length=50, reward=0), lambda _: space.sample(), space)
 
 
-def with_her():
-    env = SubgoalReward(BitFlippingEnv())
-    DQN("MultiInputPolicy", env, replay_buffer_class=HerReplayBuffer, buffer_size=99).learn(20)
-    return env
-
-
 PROBLEMS = {
     "rewards are dense": lambda: learn("CartPole-v1", 6144),
     "never seen before": lambda: learn(noise(50, 6), 6144, encoder="exact"),
@@ -45,7 +38,6 @@ PROBLEMS = {
     "too many actions": lambda: learn(lambda: Track(50, spaces.Box(-1, 1, (4,)), reward=0), 6144),
     "without the callback": lambda: learn(Corridor, 1024, callback=False),
     "evaluation mode, which": lambda: learn(Corridor, 1024, evaluation=True),
-    "HER recomputes": with_her,
 }
 
 

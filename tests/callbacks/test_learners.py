@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 from sb3_contrib import ARS, QRDQN, MaskablePPO, RecurrentPPO
-from stable_baselines3 import A2C, DQN, PPO, SAC, TD3, HerReplayBuffer
+from stable_baselines3 import A2C, DQN, PPO, SAC, TD3
 from stable_baselines3.common.env_util import make_atari_env, make_vec_env
-from stable_baselines3.common.envs import BitFlippingEnv
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecFrameStack, VecNormalize
 
 from sb3_subgoals import SubgoalCallback, SubgoalReward, VecSubgoalReward
@@ -93,11 +92,6 @@ def test_old_bonuses_leave_the_replay_buffer(monkeypatch, n_steps):
 def test_learners_that_drop_the_bonus_are_refused():
     with pytest.raises(ValueError, match="never see the bonus"):
         ARS("LinearPolicy", VecSubgoalReward(make_vec_env(Track))).learn(10, callback=SubgoalCallback())
-    env = VecSubgoalReward(make_vec_env(BitFlippingEnv))
-    with pytest.raises(ValueError, match="HER recomputes"):
-        DQN("MultiInputPolicy", env, replay_buffer_class=HerReplayBuffer, buffer_size=99).learn(
-            10, callback=SubgoalCallback()
-        )
 
 
 @pytest.mark.parametrize("vec_env", [DummyVecEnv, SubprocVecEnv])

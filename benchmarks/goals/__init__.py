@@ -1,0 +1,1 @@
+"""Goal-conditioned tasks, missions and demonstrations."""
