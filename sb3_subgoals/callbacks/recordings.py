@@ -10,7 +10,6 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import StackedObservations, VecFrameStack, VecNormalize, VecTransposeImage
 
 from sb3_subgoals.callbacks.goals import GoalsFirst, outermost_normaliser
-from sb3_subgoals.encoders.actions import ActionCoder
 from sb3_subgoals.encoders.batches import rows_of
 from sb3_subgoals.guidance.guide import Guide
 from sb3_subgoals.guidance.recordings import Recording, read_recordings
@@ -56,7 +55,7 @@ class Recordings:
             self._fill_buffer()
         for recording in self:
             keys = self._keys(recording)
-            self._wrapper.memory.add(keys[:-1], ActionCoder(self._wrapper.action_space)(recording.actions), keys[1:])
+            self._wrapper.memory.add(keys[:-1], self._shaper.code_actions(recording.actions), keys[1:])
         if isinstance(guide, GoalsFirst) and guide.goals.is_in_charge:
             if is_first:  # its cells do not depend on the encoder
                 guide.goals.learn_from(map(self._as_learner_sees, self))

@@ -92,6 +92,10 @@ class Experience:
                     self._ended.append((start, self.count - self._n_envs * (not known), from_reset, dones[row]))
                     self._starts[row] = self.count + row, dones[row]
 
+    def show(self, observations: Any) -> None:
+        """Take the next step to start from these, which are not normalised, and not from what the learner saw."""
+        self._observations = observations
+
     def _interrupt(self, *, was_reset: bool) -> None:
         """End the episodes under way, since the envs have been reset or stepped by someone else."""
         self._ended += [(start, self.count, from_reset, False) for start, from_reset in self._starts]

@@ -33,6 +33,8 @@ class Diagnostics:
     problems: dict[str, str] = field(default_factory=dict)
     guidance: GuidanceStatus | None = None
     has_callback: bool = False
+    goals: str = ""  # goal guidance's account of itself, on a task with goals
+    goal_guided: bool = False  # it then has a graph of its own, and judges the task for itself
     _announced: set[str] = field(default_factory=set)
 
     def note(self, kind: str, stands: bool, message: str) -> None:
@@ -45,7 +47,7 @@ class Diagnostics:
             warnings.warn(f"sb3_subgoals: {message}", SubgoalWarning, stacklevel=2)
 
     def review_task(self, rewards: TaskRewards, progress: Progress, memory_is_full: bool) -> None:
-        if progress.steps < SETTLING_STEPS:
+        if progress.steps < SETTLING_STEPS or self.goal_guided:
             return
         self.note(
             "dense",

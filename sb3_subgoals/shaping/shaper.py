@@ -78,6 +78,7 @@ class Shaper:
         self.history: deque[Step] = deque(maxlen=max(REVIEW_STEPS // n_envs, 2))
         self.calls = self.resets = 0
         self.price, self._price_is_stale = 1.0, True
+        self.pays_bonuses = True
         self.rebuilds = 0
         self.steps_since_rebuild = 0
         self.code_actions = ActionCoder(action_space)
@@ -162,7 +163,7 @@ class Shaper:
         if self._price_is_stale and self.options.scheme != "paper":
             self.price, self._price_is_stale = self.rewards.unit * self.help * progress.exploration, False
 
-        price, log, changes = self.price, self.discovery.log, self.discovery.changes
+        price, log, changes = self.price * self.pays_bonuses, self.discovery.log, self.discovery.changes
         rows = zip(self.episodes, codes, arrivals, rewards, infos, strict=True)
         for row, (episode, action, key, reward, info) in enumerate(rows):
             visit = exploration = subgoal = 0.0

@@ -13,7 +13,6 @@ from sb3_subgoals.encoders.batches import describe
 from sb3_subgoals.encoders.choice import ENCODERS
 from sb3_subgoals.encoders.ignoring import plain_ignore
 from sb3_subgoals.graph.memory import NeighbourMemory
-from sb3_subgoals.layers import is_named
 from sb3_subgoals.saving import Attachment, FilePath, SavedGroups, SaveFileError, blame_file, read_file, write_file
 from sb3_subgoals.shaping.discovery import Discovery
 from sb3_subgoals.shaping.options import Options
@@ -161,7 +160,7 @@ class ShaperAccess:
         if self._calls & (self._calls - 1) and self._calls % CHECK_FREQ:
             return
         shaper = self.shaper
-        if (learner := stack.collecting_learner()) is None:
+        if stack.collecting_learner() is None:
             return
         shaper.diagnostics.note(
             "evaluation",
@@ -169,14 +168,7 @@ class ShaperAccess:
             "A learner is training on a wrapper in evaluation mode, which pays no bonus and gives no guidance. "
             "Leave evaluation=True out of the training env, or call set_evaluation(False).",
         )
-        uses_her = is_named(getattr(learner, "replay_buffer", None), {"HerReplayBuffer"})
-        shaper.diagnostics.note(
-            "her",
-            uses_her,
-            "HER recomputes rewards from goals, which drops most bonuses, and it cannot be guided. Use a plain replay "
-            "buffer, or remove the wrapper.",
-        )
-        idle = shaper.options.evaluation or shaper.options.scheme == "paper" or uses_her
+        idle = shaper.options.evaluation or shaper.options.scheme == "paper"
         shaper.diagnostics.note(
             "no callback",
             not (shaper.diagnostics.has_callback or idle),

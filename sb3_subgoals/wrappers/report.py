@@ -6,6 +6,7 @@ SOURCES = {
     "values": "actions that are better in expected return, by the graph of all steps",
     "rewards": "each episode's shortest route to its rewards",
     "frontier": "each episode's shortest route to the state that is hardest to reach",
+    "goals": "the way to the next subgoal on the route to any goal",
 }
 LIMITS = {
     "none": "in full",
@@ -54,6 +55,12 @@ def _help(shaper: Shaper) -> list[str]:
         f"Help: {share:.0%}, {LIMITS[shaper.help_limit]}. "
         f"Bonuses are at {share * shaper.progress.exploration:.0%}, and shrink when exploring finds nothing new."
     ]
+    if not shaper.pays_bonuses:
+        lines = ["Bonuses: none, because HER recomputes rewards."]
+    if shaper.diagnostics.goals:
+        lines.append(f"Goals: {shaper.diagnostics.goals}")
+    if guidance and shaper.diagnostics.goal_guided:
+        return [*lines, f"Guidance: {guidance.updates:,} updates so far."]
     if guidance is None:
         return [*lines, "Guidance: none. It comes from SubgoalCallback, with a learner that it can train."]
     lines.append(
