@@ -54,7 +54,9 @@ class CellGraph:
         self.visits = memory.states["visits"].astype(np.int64)
         self._rows_by_cell = np.argsort(self.cell_of, kind="stable")
         self._first_rows = np.cumsum(self.visits) - self.visits
-        self._link(np.bincount(step_edges, outcomes.delays))
+        # An exact graph sees a blocked step as a try that failed. A cell's are lost time.
+        blocked = (starts == ends).all(axis=1) & (table["reward"] <= outcomes.threshold) & (not self.exact)
+        self._link(np.bincount(step_edges, outcomes.delays + blocked))
         self._scratch = new_scratch(len(self))
 
     def __len__(self) -> int:
