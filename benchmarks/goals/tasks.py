@@ -54,7 +54,6 @@ OFF_POLICY = {"learning_rate": 1e-3, "train_freq": 4, "learning_starts": 1000, "
 LEARNERS = {
     "ppo": Learner(PPO, 8, {"n_steps": 128, "batch_size": 256, "n_epochs": 4, "learning_rate": 1e-3, "ent_coef": 0.01}),
     "default-ppo": Learner(PPO, 1, {}),
-    "default-sac": Learner(SAC, 1, {}),
     "sac": Learner(SAC, 1, OFF_POLICY),
     "td3": Learner(TD3, 1, OFF_POLICY),
     "sac-her": Learner(SAC, 1, OFF_POLICY | HER),

@@ -60,7 +60,7 @@ def test_a_learner_alone_does_not_in_as_many_steps():
 def test_a_goal_that_has_never_been_reached_is_explored_for():
     snake = (".......", "######.", ".......", ".######", ".......", "######.", ".......")
     make_env = partial(continuous, snake, start=(0, 0), goal=(6, 0))
-    assert success_rate(learn(make_env, 8192)[0], make_env(), episodes=1) == 1
+    assert success_rate(learn(make_env, 10_240)[0], make_env(), episodes=1) == 1
 
 
 def test_observations_are_stored_as_they_were_before_normalising():

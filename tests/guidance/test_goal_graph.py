@@ -94,8 +94,8 @@ def test_the_tolerance_is_read_from_the_rewards(cost):
 
 
 def test_cells_scale_with_the_env_and_shrink_as_steps_gather():
-    walk = np.abs(np.random.default_rng(0).normal(size=(40_001, 2)).cumsum(axis=0) % 200 - 100)
-    few, many, scaled = (fit_grid(path[:-1], path[1:]) for path in (walk[:4000], walk, walk / 1024))
+    walk = np.abs(np.random.default_rng(0).normal(size=(40_001, 2)).cumsum(axis=0) % 80 - 40)
+    few, many, scaled = (fit_grid(path[:-1], path[1:]) for path in (walk[:10_000], walk, walk / 1024))
     assert many.width < few.width and scaled == pytest.approx((many.step / 1024, many.width / 1024))
 
 
@@ -140,3 +140,22 @@ def test_only_matching_goals_that_are_not_pictures_count():
     picture = spaces.Box(0, 255, (1, 36, 36), np.uint8)
     assert has_goals(SPACE) and has_goals(goal_space(spaces.Discrete(4), camera=picture))
     assert not has_goals(goal_space(picture)) and not has_goals(spaces.Dict(desired_goal=spaces.Discrete(4)))
+
+
+def test_a_wall_thinner_than_a_cell_is_not_walked_through():
+    left, right = ([(x, y) for y in (0, 1, 2, 3, 2, 1)] * 10 for x in (-0.25, 0.25))
+    graph = graph_of(episode(left), episode(right), episode([(-0.25, 3), (-0.25, 4), (0.25, 4), (0.25, 3)]))
+    assert max(y for _, y in route(graph, (-0.25, 0), (0.25, 0))) == 4
+
+
+def test_a_way_that_is_open_in_one_setting_is_not_taken_in_another():
+    space = goal_space(SPACE["achieved_goal"], door=spaces.Discrete(2))
+    steps = GoalSteps(space, spaces.Discrete(4), 1 << 20)
+    for door, path in (0, BEND), (1, [(0, 0), (0, 1), (0, 2)]):
+        each = episode(path)
+        for observations in each.before, each.after:
+            observations["door"] = np.full(len(each.done), door)
+        steps.add(each, stride=1)
+    graph = CellGraph(steps, Grid(1, 1), steps.outcomes(0.99), discrete=False)
+    links = graph.routes(np.array((0, 2))).links[cell_at(graph, (0, 0))]
+    assert graph.positions[graph.targets[links]].tolist() == [[1, 0], [0, 1]]

@@ -10,13 +10,15 @@ import numpy as np
 
 from sb3_subgoals.graph.memory import NeighbourMemory
 from sb3_subgoals.graph.routes import Rows, expected_tries, new_scratch, search
-from sb3_subgoals.guidance.goals.grid import FRESH_CROSSINGS, Grid, place_keys, states_recur
+from sb3_subgoals.guidance.goals.grid import FRESH_CROSSINGS, SPATIAL_AXES, Grid, place_keys, states_recur
 from sb3_subgoals.guidance.goals.steps import ACHIEVED, GoalSteps, Outcomes, cell_keys, flat
 
 # A move that has only been seen the other way costs this many times as much, and more as it keeps failing to happen.
 UNSEEN_COST, UNSEEN_DEPARTURES = 2.0, 16
 # In seeking the frontier, a step already spent in a place counts as this many steps of the way there.
 CROWDING_COST = 4.0
+# From the frontier, the way on is outwards as well as towards the goal. This is the weight of the first.
+OUTWARDS = 2.0
 
 
 class Routes(NamedTuple):
@@ -56,6 +58,7 @@ class CellGraph:
         self._first_rows = np.cumsum(self.visits) - self.visits
         # An exact graph sees a blocked step as a try that failed. A cell's are lost time.
         blocked = (starts == ends).all(axis=1) & (table["reward"] <= outcomes.threshold) & (not self.exact)
+        self._outwards = np.zeros_like(self.positions)
         self._link(np.bincount(step_edges, outcomes.delays + blocked))
         self._scratch = new_scratch(len(self))
 
@@ -65,7 +68,7 @@ class CellGraph:
     @property
     def nbytes(self) -> int:
         """Bytes held for the cells, their links and a search."""
-        arrays = self.positions, self.visits, self._first_rows, self.crowding, self.targets, self._codes
+        arrays = self.positions, self.visits, self._first_rows, self.crowding, self._outwards, self.targets, self._codes
         return self.memory.nbytes + sum(array.nbytes for array in (*arrays, *self._backwards, *self._scratch))
 
     def routes(self, goal: np.ndarray, *, explore: bool = True) -> Routes:
@@ -93,12 +96,18 @@ class CellGraph:
         return Routes(cells, links.copy(), arrives)
 
     def subgoals(self, routes: Routes, cells: np.ndarray, goal: np.ndarray) -> np.ndarray:
-        """The point to head for from each of ``cells``: a little way along its route, or ``goal`` at the end of it."""
+        """The point to head for from each of ``cells``: a little way along its route, ``goal`` at the end of it, or
+        somewhere beyond the frontier."""
         for _ in range(self.lookahead):
             links = routes.links[cells]
             cells = np.where(links >= 0, self.targets[links], cells)
-        at_end = np.where(routes.arrives[cells], routes.links[cells], links) < 0
-        return np.where(at_end[:, None], goal, self.positions[cells])
+        points, arrives, at_end = self.positions[cells], routes.arrives[cells], routes.links[cells] < 0
+        points[at_end & arrives] = goal
+        if (beyond := (links < 0) & ~arrives).any():
+            to_goal = goal - points[beyond]
+            to_goal *= self.grid.step / np.maximum(np.linalg.norm(to_goal, axis=1, keepdims=True), self.grid.step)
+            points[beyond] += self.lookahead * (self.grid.horizon * to_goal + OUTWARDS * self._outwards[cells[beyond]])
+        return points
 
     @property
     def lookahead(self) -> int:
@@ -151,6 +160,7 @@ class CellGraph:
             costs = np.r_[lengths + hazards, lengths * (UNSEEN_COST + failures / UNSEEN_DEPARTURES) + hazards]
             sources, targets = np.r_[sources, targets], np.r_[targets, sources]
             self.crowding = self._crowding(sources, targets)
+            self._outwards = self._away_from_neighbours(sources, targets)
         ends = (self.visits == 0) & (np.bincount(edges["target"], delays, len(self)) > 0)
         self.crowding[ends] = self.visits.sum()  # nothing lies beyond a trap
         order = np.argsort(targets, kind="stable")
@@ -169,3 +179,10 @@ class CellGraph:
         around = np.bincount(sources, self.visits[targets], len(self)) + self.visits
         mean = around / (np.bincount(sources, minlength=len(self)) + 1)
         return np.maximum(mean - FRESH_CROSSINGS * self.grid.horizon, 0)
+
+    def _away_from_neighbours(self, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """Each cell's offset from the steps around it. With many axes, that would only undo the last move."""
+        offsets, weights = np.zeros_like(self.positions), self.visits[targets] + 1.0
+        if offsets.shape[1] <= SPATIAL_AXES:
+            np.add.at(offsets, sources, weights[:, None] * (self.positions[sources] - self.positions[targets]))
+        return offsets / np.maximum(np.bincount(sources, weights, len(self)), 1)[:, None]

@@ -18,6 +18,10 @@ LEAST_CELLS = 16
 RECURRING_SHARE, FEW_STEPS = 0.25, 256
 # The quantile of the steps' lengths that is a brisk step.
 BRISK = 0.75
+# A move shorter than this share of the longest is the jitter of a thing at rest.
+JITTER = 1e-3
+# No action's effect can be made out after more steps than this.
+MAX_HORIZON = 32
 # Until a place has had about this many crossings' worth of steps, they do not show what is in the way there.
 FRESH_CROSSINGS = 6
 # A part of the state that changes in less than this share of the moves is a setting, such as a key held or a layout.
@@ -35,7 +39,7 @@ class Grid(NamedTuple):
     @property
     def horizon(self) -> int:
         """The steps that it takes to cross a cell."""
-        return max(round(self.width / self.step), 1)
+        return min(max(round(self.width / self.step), 1), MAX_HORIZON)
 
 
 def fit_grid(starts: np.ndarray, ends: np.ndarray) -> Grid:
@@ -44,7 +48,8 @@ def fit_grid(starts: np.ndarray, ends: np.ndarray) -> Grid:
     if not lengths.any():
         return Grid(1.0, 1.0)
     step, width = (
-        float(np.quantile(sizes[lengths > 0], BRISK)) for sizes in (lengths, np.abs(ends - starts).max(axis=1))
+        float(np.quantile(sizes[lengths > JITTER * lengths.max()], BRISK))
+        for sizes in (lengths, np.abs(ends - starts).max(axis=1))
     )
     widest = np.ptp(ends, axis=0).max() / LEAST_CELLS
     while width * np.sqrt(2) <= widest:

@@ -123,8 +123,8 @@ class GoalGuide:
     def finish(self) -> None:
         """Leave the policy as taught, and not undone by the learner's last update."""
         self.flush()
-        needed = self.handover.is_slipping or not self.handover.alone
-        if needed and len(self.steps) >= STUDY_PAUSE and not self.obstacle:
+        # Where routes did not solve the task, the policy is the learner's own as soon as it is alone.
+        if self.is_in_charge and not self.handover.has_proved_itself and len(self.steps) >= STUDY_PAUSE:
             self._teach_at_once(
                 min(UPDATES_PER_STEP * len(self.steps), CLOSING_UPDATES + UPDATES_PER_STEP * self._untrained)
             )

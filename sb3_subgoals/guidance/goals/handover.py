@@ -22,14 +22,17 @@ class Handover:
     steps: int = 0
     success_rate: float = 0.0
     alone: bool = False
+    changed_at: int = 0
     rate_when_left: float = 0.0
     best_rate: float = 0.0  # since the last change of hands
     improved_at: int = 0
     episodes_since: int = 0
 
     @property
-    def is_slipping(self) -> bool:
-        return self.alone and self.success_rate < self.rate_when_left - RISE
+    def has_proved_itself(self) -> bool:
+        """Whether the learner alone has raised the rate, or kept it up for half of the run."""
+        gain = self.success_rate - self.rate_when_left
+        return self.alone and (gain > RISE or (gain > -RISE and self.steps >= 2 * self.changed_at))
 
     def finish_episode(self, success: bool) -> None:
         self.success_rate += EPISODE_RATE * (success - self.success_rate)
@@ -50,7 +53,7 @@ class Handover:
             self._change_hands()
 
     def _change_hands(self) -> None:
-        self.alone, self.rate_when_left = not self.alone, self.success_rate
+        self.alone, self.changed_at, self.rate_when_left = not self.alone, self.steps, self.success_rate
         self._note_progress()
 
     def _note_progress(self) -> None:
