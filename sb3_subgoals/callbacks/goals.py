@@ -42,6 +42,9 @@ class TransitionReader:
                 for name, values in after.items():
                     value = before[name][row] if last is None else np.ravel(last[name])
                     values[row] = value if values.dtype.kind == "f" else np.rint(value)
+        if None in step.source:  # someone else may have moved the env, which must not look like a step to there
+            known = np.array([key is not None for key in step.source])[:, None]
+            before = {name: np.where(known, values, after[name]) for name, values in before.items()}
         rewards, terminated = np.array(step.reward), np.array(step.terminated)
         return Transitions(before, np.array(actions), rewards, after, terminated, np.array(dones))
 
@@ -66,6 +69,7 @@ class GoalsFirst(Guide):
 
     def start(self) -> None:
         super().start()
+        self.goals.start()
         self._transitions = TransitionReader(self.model)
         self._usual_is_on = not self.goals.is_in_charge
         self._publish_goals()
@@ -113,6 +117,6 @@ class GoalsFirst(Guide):
     def _publish_goals(self) -> None:
         goals, diagnostics = self.goals, self._diagnostics
         diagnostics.goals, diagnostics.goal_guided = goals.describe(), goals.is_in_charge
-        self.updates, goals.updates = self.updates + goals.updates, 0
+        self.updates, goals.new_updates = self.updates + goals.new_updates, 0
         if goals.is_in_charge:
             diagnostics.guidance = GuidanceStatus(self.updates, {"goals": goals.strength})

@@ -34,7 +34,9 @@ class Recordings:
             raise ValueError("For demonstrations, action wrappers must lie inside the subgoal wrapper.")
         if not sum(len(self._as_learner_sees(recording).done) for recording in self):
             raise ValueError("demonstrations holds no steps.")
-        self._discovery: Any = None
+        # The shaper's discovery as of when each was given the recordings. New keys bring a new one.
+        self._in_memory: object = None
+        self._in_guide: object = None
 
     def __iter__(self) -> Iterator[Recording]:
         return read_recordings(self._episodes, self._shaper.encoder.space, self._wrapper.action_space)
@@ -45,21 +47,22 @@ class Recordings:
     def teach(self, guide: Guide | None) -> None:
         """Add them to the graphs, and train the policy on the routes that they give.
 
-        Later calls do nothing, unless the encoder has changed its keys and so emptied the graphs.
+        Later calls do so again only if the encoder has changed its keys and so emptied the graphs, or if goal guidance
+        has given way to the usual kind.
         """
-        if self._discovery is self._shaper.discovery:
-            return
-        is_first, self._discovery = self._discovery is None, self._shaper.discovery
-        if is_first:
+        discovery, goals = self._shaper.discovery, guide.goals if isinstance(guide, GoalsFirst) else None
+        if self._in_memory is None:
             self._judge_rewards()
             self._fill_buffer()
-        for recording in self:
-            keys = self._keys(recording)
-            self._wrapper.memory.add(keys[:-1], self._shaper.code_actions(recording.actions), keys[1:])
-        if isinstance(guide, GoalsFirst) and guide.goals.is_in_charge:
-            if is_first:  # its cells do not depend on the encoder
-                guide.goals.learn_from(map(self._as_learner_sees, self))
-        elif guide:
+            if goals and goals.is_in_charge:  # its cells do not depend on the encoder
+                goals.learn_from(map(self._as_learner_sees, self))
+        if self._in_memory is not discovery:
+            self._in_memory = discovery
+            for recording in self:
+                keys = self._keys(recording)
+                discovery.memory.add(keys[:-1], self._shaper.code_actions(recording.actions), keys[1:])
+        if guide and self._in_guide is not discovery and not (goals and goals.is_in_charge):
+            self._in_guide = discovery
             with guide.demonstration():
                 self._play(guide, from_reset=not any(episode.running for episode in self._shaper.episodes))
             guide.start()

@@ -57,6 +57,8 @@ def _help(shaper: Shaper) -> list[str]:
     ]
     if not shaper.pays_bonuses:
         lines = ["Bonuses: none, because HER recomputes rewards."]
+    elif shaper.diagnostics.goal_guided:
+        lines = [f"Bonuses: at {share * shaper.progress.exploration:.0%}."]
     if shaper.diagnostics.goals:
         lines.append(f"Goals: {shaper.diagnostics.goals}")
     if guidance and shaper.diagnostics.goal_guided:

@@ -10,6 +10,7 @@ from sb3_subgoals.guidance.goals.cells import CellGraph
 from sb3_subgoals.guidance.goals.grid import Grid, fit_grid
 from sb3_subgoals.guidance.goals.handover import Handover
 from sb3_subgoals.guidance.goals.inverse import InverseModel
+from sb3_subgoals.guidance.goals.outcomes import Outcomes
 from sb3_subgoals.guidance.goals.steps import GoalSteps, has_goals
 from sb3_subgoals.guidance.transitions import Transitions
 from tests.goal_envs import goal_space
@@ -37,7 +38,7 @@ def stored(*episodes, max_bytes=1 << 24):
 
 def graph_of(*episodes, discrete=False):
     steps = stored(*episodes)
-    return CellGraph(steps, Grid(1, 1), steps.outcomes(0.99), discrete=discrete)
+    return CellGraph(steps, Grid(1, 1), Outcomes(steps, 0.99), discrete=discrete)
 
 
 def cell_at(graph, place):
@@ -85,12 +86,12 @@ def test_an_exact_graph_takes_the_most_reliable_action():
     assert graph.staying_actions(cell_at(graph, (0, 0)))[0].tolist() == [1]
 
 
-@pytest.mark.parametrize("cost", [0, 1])
-def test_the_tolerance_is_read_from_the_rewards(cost):
-    outcomes = stored(episode([(9, 0), (8, 0), (7, 0), (6, 0), (0.4, 0)], (0, 0), np.r_[0, 0, 0, 1] - cost)).outcomes(
-        0.99
-    )
-    assert outcomes.tolerance == pytest.approx(0.4) and outcomes.step_cost == cost and not outcomes.delays.any()
+@pytest.mark.parametrize(("usual", "last"), [(0, 1), (-1, 0), (-1, -1)])
+def test_the_goal_and_its_tolerance_are_read_from_the_rewards(usual, last):
+    steps = stored(episode([(9, 0), (8, 0), (7, 0), (6, 0), (0.4, 0)], (0, 0), [usual] * 3 + [last], terminated=True))
+    outcomes = Outcomes(steps, 0.99)
+    assert outcomes.reached(steps.table).tolist() == [False, False, False, True]
+    assert outcomes.tolerance == pytest.approx(0.4) and not outcomes.delays.any()
 
 
 def test_cells_scale_with_the_env_and_shrink_as_steps_gather():
@@ -156,6 +157,6 @@ def test_a_way_that_is_open_in_one_setting_is_not_taken_in_another():
         for observations in each.before, each.after:
             observations["door"] = np.full(len(each.done), door)
         steps.add(each, stride=1)
-    graph = CellGraph(steps, Grid(1, 1), steps.outcomes(0.99), discrete=False)
+    graph = CellGraph(steps, Grid(1, 1), Outcomes(steps, 0.99), discrete=False)
     links = graph.routes(np.array((0, 2))).links[cell_at(graph, (0, 0))]
     assert graph.positions[graph.targets[links]].tolist() == [[1, 0], [0, 1]]

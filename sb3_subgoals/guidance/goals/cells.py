@@ -11,7 +11,8 @@ import numpy as np
 from sb3_subgoals.graph.memory import NeighbourMemory
 from sb3_subgoals.graph.routes import Rows, expected_tries, new_scratch, search
 from sb3_subgoals.guidance.goals.grid import FRESH_CROSSINGS, SPATIAL_AXES, Grid, place_keys, states_recur
-from sb3_subgoals.guidance.goals.steps import ACHIEVED, GoalSteps, Outcomes, cell_keys, flat
+from sb3_subgoals.guidance.goals.outcomes import Outcomes
+from sb3_subgoals.guidance.goals.steps import ACHIEVED, GoalSteps, cell_keys, flat
 
 # A move that has only been seen the other way costs this many times as much, and more as it keeps failing to happen.
 UNSEEN_COST, UNSEEN_DEPARTURES = 2.0, 16
@@ -57,7 +58,7 @@ class CellGraph:
         self._rows_by_cell = np.argsort(self.cell_of, kind="stable")
         self._first_rows = np.cumsum(self.visits) - self.visits
         # An exact graph sees a blocked step as a try that failed. A cell's are lost time.
-        blocked = (starts == ends).all(axis=1) & (table["reward"] <= outcomes.threshold) & (not self.exact)
+        blocked = (starts == ends).all(axis=1) & ~outcomes.reached(table) & (not self.exact)
         self._outwards = np.zeros_like(self.positions)
         self._link(np.bincount(step_edges, outcomes.delays + blocked))
         self._scratch = new_scratch(len(self))

@@ -14,7 +14,8 @@ from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from sb3_subgoals.checks import check_size
 from sb3_subgoals.guidance.demonstrations import Columns
 from sb3_subgoals.guidance.goals.handover import SOLVED, Handover
-from sb3_subgoals.guidance.goals.steps import GoalSteps, Outcomes
+from sb3_subgoals.guidance.goals.outcomes import Outcomes
+from sb3_subgoals.guidance.goals.steps import GoalSteps
 from sb3_subgoals.guidance.goals.teacher import GoalTeacher, Labels
 from sb3_subgoals.guidance.imitation import Imitator, Manner, q_temperature, trainable_network
 from sb3_subgoals.guidance.objective import MAX_DISCOUNT
@@ -48,7 +49,7 @@ UNSTEERABLE = "single actions say too little about where achieved_goal goes"
 
 
 class GoalGuide:
-    """Call ``record`` after every step, ``train`` whenever the policy may change, and ``finish`` after each ``learn``.
+    """Its ``start``, ``record``, ``train`` and ``finish`` are called as a ``Guide``'s are.
 
     :param as_input: Makes the policy's input of a batch of observations, as ``Experience.as_input`` does.
     :param max_bytes: The cap on stored steps.
@@ -61,7 +62,7 @@ class GoalGuide:
         self.steps = GoalSteps(space, model.action_space, max_bytes)
         self.teacher = GoalTeacher(self.steps, space, model.action_space, self._rng)
         self.handover = Handover()
-        self.updates = 0
+        self.new_updates = 0  # for the caller to count and clear
         self.obstacle = ""  # why the task gets no goal guidance, if that is settled
         self._imitator = Imitator(model)
         network = trainable_network(model)
@@ -71,7 +72,7 @@ class GoalGuide:
         self._actor = list(network.parameters()) if damped else []
         self._as_taught: list[torch.Tensor] = []
         self._pending: list[Transitions] = []
-        self._best_rewards = np.full(model.n_envs, -np.inf)  # of the episodes under way
+        self._has_reached = np.zeros(model.n_envs, bool)  # in the episodes under way
         self._outcomes: Outcomes | None = None
         self._labels: Labels | None = None
         self._unstudied = self._untrained = self._trusted_at = 0
@@ -86,6 +87,10 @@ class GoalGuide:
     def is_in_charge(self) -> bool:
         """False if it cannot help, or has stopped short of success, so that other guidance may as well try."""
         return not self.obstacle and not (self.handover.alone and self.handover.rate_when_left < SOLVED)
+
+    def start(self) -> None:
+        """The policy may have been replaced since the last ``learn``, and must not be drawn back to the old one."""
+        self._as_taught = []
 
     def record(self, step: Transitions) -> None:
         """Take in one step of every env."""
@@ -148,8 +153,8 @@ class GoalGuide:
     def to_arrays(self) -> Columns:
         """The graph and the inverse model are left out, since the steps give them again."""
         self.flush()
-        state = {"handover": dataclasses.asdict(self.handover), "rng": self._rng.bit_generator.state}
-        state |= {"updates": self.updates, "obstacle": self.obstacle}  # type: ignore[dict-item]
+        state: dict[str, Any] = {"handover": dataclasses.asdict(self.handover), "rng": self._rng.bit_generator.state}
+        state["obstacle"] = self.obstacle
         return self.steps.to_arrays() | {"state": np.array(json.dumps(state))}
 
     def restore(self, arrays: Mapping[str, np.ndarray]) -> None:
@@ -157,13 +162,13 @@ class GoalGuide:
         for name, value in state["handover"].items():
             check_size(name, value if name != "alone" else 0)
         self.handover, self._rng.bit_generator.state = Handover(**state["handover"]), state["rng"]
-        self.updates, self.obstacle = int(state["updates"]), str(state["obstacle"])
+        self.obstacle = str(state["obstacle"])
         self.steps.restore(arrays)
         self._unstudied, self._trusted_at = len(self.steps), self.handover.steps
 
     @property
     def _trust(self) -> float:
-        if self.teacher.graph is None or self.obstacle or (self._outcomes and self._outcomes.dense):
+        if self.teacher.graph is None or self.obstacle or (self._outcomes and self._outcomes.usual.dense):
             return 0.0
         return 1.0 if self.teacher.graph.exact else ramp(self.teacher.inverse.skill, *SKILL)
 
@@ -173,16 +178,15 @@ class GoalGuide:
         if not pending:
             return
         batch = Transitions.joined(pending)
-        self.steps.add(batch, stride=self._model.n_envs)
-        self.handover.advance(len(batch.done), finding=self._is_finding())
-        if (outcomes := self._outcomes) is None:
+        table = self.steps.add(batch, stride=self._model.n_envs)
+        self.handover.advance(len(table), finding=self._is_finding())
+        if self._outcomes is None:
             return
-        rewards = batch.rewards + outcomes.effort_cost * self.steps.efforts(batch.actions)
-        for step, paid in zip(pending, rewards.reshape(len(pending), -1), strict=True):
-            self._best_rewards = np.maximum(self._best_rewards, paid)
-            for best in self._best_rewards[step.done].tolist():
-                self.handover.finish_episode(best > outcomes.threshold)
-            self._best_rewards[step.done] = -np.inf
+        for step, reached in zip(pending, self._outcomes.reached(table).reshape(len(pending), -1), strict=True):
+            self._has_reached |= reached
+            for success in self._has_reached[step.done].tolist():
+                self.handover.finish_episode(success)
+            self._has_reached[step.done] = False
 
     def _is_finding(self) -> bool:
         graph = self.teacher.graph
@@ -195,14 +199,14 @@ class GoalGuide:
         self.flush()
         if self.handover.alone and self._outcomes and not least_labels:
             return
-        self._outcomes = self.steps.outcomes(min(vars(self._model)["gamma"], MAX_DISCOUNT))
+        self._outcomes = Outcomes(self.steps, min(vars(self._model)["gamma"], MAX_DISCOUNT))
         self.teacher.study(self._outcomes, self._unstudied)
         count = min(max(LABELS_PER_STEP * self._unstudied, least_labels), MAX_LABELS)
         self._labels, self._unstudied = self.teacher.label(count) if self._trust else None, 0
         if self._trust or self.handover.alone:
             self._trusted_at = self.handover.steps
         elif self.handover.steps - self._trusted_at >= max(SETTLING_STEPS, self._trusted_at):
-            self.obstacle = DENSE if self._outcomes.dense else UNSTEERABLE
+            self.obstacle = DENSE if self._outcomes.usual.dense else UNSTEERABLE
 
     def _teach_at_once(self, full_updates: float) -> None:
         with HeldInterrupt():
@@ -224,8 +228,7 @@ class GoalGuide:
         inputs = self._as_input({f"observation {name}": labels.observations[name].copy() for name in names})
         draws = self._rng.integers(len(labels.actions), size=(n_updates, BATCH_ROWS))
         batches = (({name: inputs[name][rows] for name in names}, labels.actions[rows]) for rows in draws)
-        scale = float(np.abs(self.steps.table["reward"]).max()) or 1.0
-        temperature = q_temperature(scale, 0.0, exact=1.0) + STEP_COST_GAP * self._outcomes.step_cost
+        temperature = q_temperature(self._outcomes.scale, 0.0, 1.0) + STEP_COST_GAP * self._outcomes.usual.step_cost
         manner = Manner.of_rows([(SMOOTHING, 0.0, temperature)], [BATCH_ROWS], self._model.device)
         rates = np.linspace(BOLD_RATE, 0, n_updates, endpoint=False) if n_updates >= LONG_RUN else np.ones(n_updates)
-        self.updates += n_updates * self._imitator.train(batches, manner, rates)
+        self.new_updates += n_updates * self._imitator.train(batches, manner, rates)

@@ -1,33 +1,19 @@
-"""The steps of a goal-conditioned task, and what their rewards say about its goals."""
+"""The steps of a goal-conditioned task."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
 from sb3_subgoals.guidance.demonstrations import Columns
-from sb3_subgoals.guidance.transitions import Transitions, transition_keys
-from sb3_subgoals.shaping.rewards import TaskRewards
+from sb3_subgoals.guidance.transitions import Transitions
 from sb3_subgoals.shaping.running_cost import effort
 
 ACHIEVED, DESIRED = "achieved_goal", "desired_goal"
 MAX_ROWS = 2**18
-# Rewards are judged on a sample of about this many steps.
-JUDGED_STEPS = 2048
 # Observations closer than this are the same state. It absorbs the rounding of VecNormalize's terminal observations.
 RESOLUTION = 2.0**-10
-
-
-class Outcomes(NamedTuple):
-    """What the stored rewards mean."""
-
-    dense: bool
-    threshold: float  # a step that pays more than this, once its effort is refunded, is at its goal
-    step_cost: float
-    effort_cost: float
-    tolerance: float  # how near a goal counts as reaching it
-    delays: np.ndarray  # for each step, the steps of detour that it would have been worth to avoid its losses
 
 
 def has_goals(space: spaces.Space) -> bool:
@@ -57,9 +43,10 @@ def flat(values: np.ndarray) -> np.ndarray:
 class GoalSteps:
     """The latest steps, oldest first. When it is full, the oldest quarter goes.
 
-    ``observations`` holds those before each step. ``table`` holds the rest: the ``action``, ``reward`` and
-    ``terminated``; the goal achieved on ``arrival``; the keys of the whole state, less the desired goal, at its
-    ``source`` and ``target``; and the ``gap`` in rows to the episode's next step, or 0.
+    ``observations`` holds those before each step. ``table`` holds the rest: the ``action`` and its ``effort``, the
+    ``reward`` and ``terminated``; the goal achieved on ``arrival``, and its ``distance`` from the desired one; the keys
+    of the whole state, less the desired goal, at its ``source`` and ``target``; and the ``gap`` in rows to the
+    episode's next step, or 0.
     """
 
     def __init__(self, observation_space: spaces.Dict, action_space: spaces.Space, max_bytes: int) -> None:
@@ -72,6 +59,8 @@ class GoalSteps:
                 ("action", action_space.dtype, action_space.shape),
                 ("arrival", parts[ACHIEVED].dtype, parts[ACHIEVED].shape),
                 ("reward", "f8"),
+                ("effort", "f8"),
+                ("distance", "f8"),
                 ("terminated", "?"),
                 ("source", "i8"),
                 ("target", "i8"),
@@ -97,8 +86,11 @@ class GoalSteps:
     def table(self) -> np.ndarray:
         return self._table[: self._size]
 
-    def add(self, steps: Transitions, stride: int) -> None:
-        """:param stride: The rows from one step of an episode to its next."""
+    def add(self, steps: Transitions, stride: int) -> np.ndarray:
+        """Store them, and return their rows of ``table``.
+
+        :param stride: The rows from one step of an episode to its next.
+        """
         observations = np.zeros(len(steps.done), self._observations.dtype)
         table = np.zeros(len(steps.done), self._table.dtype)
         for name in observations.dtype.names or ():
@@ -107,7 +99,10 @@ class GoalSteps:
             table[name] = np.reshape(values, table[name].shape)
         table["reward"], table["terminated"], table["gap"] = steps.rewards, steps.terminated, stride * ~steps.done
         table["source"], table["target"] = (cell_keys(self.states(o), RESOLUTION) for o in (steps.before, steps.after))
+        table["effort"] = effort(steps.actions) if self._continuous else 0
+        table["distance"] = np.linalg.norm(flat(table["arrival"]) - flat(observations[DESIRED]), axis=1)
         self._append(observations, table)
+        return table
 
     def states(self, observations: Any) -> np.ndarray:
         """All of each observation but its desired goal and its pictures, as a matrix."""
@@ -123,29 +118,6 @@ class GoalSteps:
             goes_on &= table["source"][np.where(goes_on, following, 0)] == table["target"][rows]
             rows = np.where(goes_on, following, -1)
         return rows
-
-    def efforts(self, actions: np.ndarray) -> np.ndarray:
-        return effort(actions) if self._continuous else np.zeros(len(actions))
-
-    def outcomes(self, discount: float) -> Outcomes:
-        """Read the rewards against those of steps far from their goals, which show what a step ordinarily pays."""
-        table, observations = self.table, self.observations
-        rewards, efforts, goals = table["reward"], self.efforts(table["action"]), flat(observations[DESIRED])
-        distances = np.linalg.norm(flat(table["arrival"]) - goals, axis=1)
-        far = np.flatnonzero(distances >= np.quantile(distances, 0.99) / 2)
-        far = far[:: len(far) // JUDGED_STEPS + 1]
-        usual = TaskRewards()
-        usual.judge(rewards[far], efforts[far], transition_keys(table["source"][far], table["target"][far]))
-        excess = rewards + usual.effort_cost * efforts + usual.step_cost
-        rounding = 1e-3 * np.abs(rewards).max()
-        reached = excess > rounding
-        tolerance = float(np.median(distances[reached])) if reached.any() else 0.0
-        prize = excess[reached].mean() if reached.any() else np.abs(rewards).max()
-        step_worth = usual.step_cost + (1 - discount) * prize
-        delays = np.maximum(-excess - rounding, 0) / (step_worth or 1.0)
-        # An ending short of the goal loses the whole prize.
-        delays += (table["terminated"] & ~reached & (distances > tolerance)) / (1 - discount)
-        return Outcomes(usual.dense, rounding - usual.step_cost, usual.step_cost, usual.effort_cost, tolerance, delays)
 
     def to_arrays(self) -> Columns:
         return {"observations": self.observations, "table": self.table}

@@ -8,7 +8,8 @@ from gymnasium import spaces
 from sb3_subgoals.guidance.goals.cells import CellGraph
 from sb3_subgoals.guidance.goals.grid import Grid, fit_grid
 from sb3_subgoals.guidance.goals.inverse import InverseModel
-from sb3_subgoals.guidance.goals.steps import ACHIEVED, DESIRED, GoalSteps, Outcomes, flat
+from sb3_subgoals.guidance.goals.outcomes import Outcomes
+from sb3_subgoals.guidance.goals.steps import ACHIEVED, DESIRED, GoalSteps, flat
 from sb3_subgoals.guidance.transitions import transition_keys
 
 # The grid is fitted again when the steps have grown by this factor.
