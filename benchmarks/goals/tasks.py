@@ -43,10 +43,10 @@ TASKS = {
     "reach": Task(partial(gym.make, "gymnasium_robotics:FetchReach-v4"), 500),
     "push": Task(partial(gym.make, "gymnasium_robotics:FetchPush-v4"), 10_000),
     "bits": Task(partial(BitFlippingEnv, 15), 500),
-    "go-to": Task(partial(make_minigrid, "BabyAI-GoToLocal-v0", mission=True), 2048, deterministic=False),
-    "pick-up": Task(partial(make_minigrid, "BabyAI-PickupDist-v0", mission=True), 2048, deterministic=False),
+    "go-to": Task(partial(make_minigrid, "BabyAI-GoToLocal-v0", mission=True), 1024, deterministic=False),
+    "pick-up": Task(partial(make_minigrid, "BabyAI-PickupDist-v0", mission=True), 1024, deterministic=False),
     "keycorridor3": Task(partial(make_minigrid, "MiniGrid-KeyCorridorS3R3-v0"), 4096, deterministic=False),
-    "mountaincar": Task(partial(gym.make, "MountainCarContinuous-v0"), 1024),
+    "mountaincar": Task(partial(gym.make, "MountainCarContinuous-v0"), 512),
 }
 
 HER = {"replay_buffer_class": HerReplayBuffer}
