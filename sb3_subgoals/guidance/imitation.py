@@ -10,6 +10,12 @@ import torch
 from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
+from stable_baselines3.common.policies import (
+    ActorCriticCnnPolicy,
+    ActorCriticPolicy,
+    BaseModel,
+    MultiInputActorCriticPolicy,
+)
 
 from sb3_subgoals.guidance.optimiser import CentredAdam
 
@@ -21,12 +27,13 @@ class Manner(NamedTuple):
     """How each row of a batch is taught. All have shape (rows, 1).
 
     ``smoothing`` and ``focus`` are as in ``focal_cross_entropy``; continuous actions use neither. ``temperature`` is
-    the gap between Q-values that counts as one nat.
+    the gap between Q-values that counts as one nat. ``shares``, one for each Discrete action, replace even smoothing.
     """
 
     smoothing: torch.Tensor
     focus: torch.Tensor
     temperature: torch.Tensor
+    shares: torch.Tensor | None = None
 
     @classmethod
     def of_rows(cls, manners: list[tuple[float, float, float]], counts: list[int], device: torch.device) -> Self:
@@ -56,6 +63,8 @@ class Imitator:
         self.recurrent = hasattr(self._policy, "lstm_actor")
         self._values = _q_network(self._policy)
         self.is_greedy = self._values is not None
+        stock = ActorCriticPolicy, ActorCriticCnnPolicy, MultiInputActorCriticPolicy
+        self._is_plain_categorical = type(self._policy) in stock and isinstance(model.action_space, spaces.Discrete)
         network = trainable_network(model)
         assert network is not None
         self._optimiser = CentredAdam(network)
@@ -88,7 +97,9 @@ class Imitator:
             return ((means - targets) * ~beyond).square().mean()
         choices = actions.reshape(len(actions), -1).long().unbind(1)
         parts = zip(self._log_probabilities(observations, manner.temperature), choices, strict=True)
-        first, *others = (focal_cross_entropy(log_p, choice, manner.smoothing, manner.focus) for log_p, choice in parts)
+        first, *others = (
+            focal_cross_entropy(log_p, choice, manner.smoothing, manner.focus, manner.shares) for log_p, choice in parts
+        )
         return sum(others, first)
 
     def _mean_action(self, observations: Any) -> torch.Tensor:
@@ -102,6 +113,10 @@ class Imitator:
             values = self._values(observations)
             values = values.mean(dim=1) if values.ndim == 3 else values  # quantiles
             return [torch.log_softmax(values / temperature, dim=1)]
+        if self._is_plain_categorical:  # building the distribution object would add a tenth to each update
+            policy = self._policy
+            features = BaseModel.extract_features(policy, observations, policy.pi_features_extractor)
+            return [torch.log_softmax(policy.action_net(policy.mlp_extractor.forward_actor(features)), dim=1)]
         wrapped = self._distribution(observations)
         parts = getattr(wrapped, "distributions", None) or wrapped.distribution
         if isinstance(parts, torch.distributions.Bernoulli):
@@ -123,15 +138,24 @@ def q_temperature(reward_scale: float, end_value: float, exact: float) -> float:
 
 
 def focal_cross_entropy(
-    log_p: torch.Tensor, choices: torch.Tensor, smoothing: torch.Tensor, focus: torch.Tensor
+    log_p: torch.Tensor,
+    choices: torch.Tensor,
+    smoothing: torch.Tensor,
+    focus: torch.Tensor,
+    shares: torch.Tensor | None = None,
 ) -> torch.Tensor:
     """Cross-entropy with a ``smoothing`` share of each target spread evenly, and rows weighted by p(choice) ** -focus.
 
-    ``smoothing`` and ``focus`` have shape (rows, 1).
+    ``smoothing`` and ``focus`` have shape (rows, 1). ``shares``, which add up to 1, spread it unevenly.
     """
     with torch.no_grad():
         chosen = choices[:, None]
         weights = torch.softmax(-focus * log_p.gather(1, chosen).clamp_min(math.log(0.02)), dim=0)
         spread = weights * smoothing
-        targets = (spread / log_p.shape[1]).expand_as(log_p).scatter_add(1, chosen, weights - spread).neg_()
+        targets = (
+            (spread * (1 / log_p.shape[1] if shares is None else shares))
+            .expand_as(log_p)
+            .scatter_add(1, chosen, weights - spread)
+            .neg_()
+        )
     return (targets * log_p).sum()

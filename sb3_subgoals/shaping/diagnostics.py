@@ -1,6 +1,7 @@
 """What the plugin tells its user: what it is teaching, and what stops it from helping."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from sb3_subgoals.shaping.progress import Progress
@@ -24,6 +25,7 @@ class GuidanceStatus:
     teaching: dict[str, float] = field(default_factory=dict)
     reliability: float = 0.0
     episode_share: float = 0.0
+    describe_events: Callable[[], list[str]] = list
 
 
 @dataclass
@@ -58,8 +60,8 @@ class Diagnostics:
         self.note(
             "no recurrence",
             not rewards.dense and progress.new_state_share > NO_RECURRENCE,
-            "Nearly every step reaches a state never seen before, so there is no graph to learn from. Pass a function "
-            "as encoder= that leaves out clocks, counters and noise.",
+            "Nearly every step reaches a state never seen before, so there is no graph to learn from. Name what "
+            "never repeats in ignore=, or pass a function as encoder= that keeps only what matters.",
         )
         self.note(
             "exhausted",
