@@ -100,7 +100,7 @@ class Guide:
         self._publish()
 
     @contextmanager
-    def demonstration(self) -> Iterator[None]:
+    def demonstration(self, updates: int = DEMONSTRATION_UPDATES) -> Iterator[None]:
         """For steps that another agent takes. The user vouches for them, so their routes are taught in full."""
         self._demonstrating = True
         try:
@@ -109,7 +109,8 @@ class Guide:
                 self._sources = self.teacher.routes.sources(current_objective(self._shaper, self.teacher.gamma), 1)
                 if "rewards" in self._sources:
                     self._sources = {"rewards": self._sources["rewards"]._replace(strength=1)}
-                self._imitate(DEMONSTRATION_UPDATES)
+                self._imitate(updates)
+            self._trained_at = self.experience.count
         finally:
             self._demonstrating = False
 
