@@ -11,7 +11,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 
 from sb3_subgoals.guidance.demonstrations import Columns
 from sb3_subgoals.guidance.goals.guide import GoalGuide
-from sb3_subgoals.guidance.guide import Guide
+from sb3_subgoals.guidance.guide import DEMONSTRATION_UPDATES, Guide
 from sb3_subgoals.guidance.transitions import Transitions
 from sb3_subgoals.shaping.diagnostics import GuidanceStatus
 from sb3_subgoals.shaping.shaper import Shaper, Step
@@ -97,10 +97,10 @@ class GoalsFirst(Guide):
         self._publish_goals()
 
     @contextmanager
-    def demonstration(self) -> Iterator[None]:
+    def demonstration(self, updates: int = DEMONSTRATION_UPDATES) -> Iterator[None]:
         handover = copy(self.goals.handover)
         try:
-            with super().demonstration():
+            with super().demonstration(updates):
                 yield
         finally:
             self.goals.flush()

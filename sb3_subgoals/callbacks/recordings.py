@@ -19,6 +19,9 @@ from sb3_subgoals.shaping.running_cost import effort
 from sb3_subgoals.shaping.shaper import Step
 from sb3_subgoals.wrappers.base import ShaperAccess
 
+# Gradient steps before the learner's first, if any recording pays. Many more would only learn a few episodes by heart.
+FIRST_UPDATES = 50
+
 
 class Recordings:
     """Episodes of the env that the subgoal wrapper wraps. All are checked at once, before any is used."""
@@ -62,8 +65,9 @@ class Recordings:
                 keys = self._keys(recording)
                 discovery.memory.add(keys[:-1], self._shaper.code_actions(recording.actions), keys[1:])
         if guide and self._in_guide is not discovery and not (goals and goals.is_in_charge):
+            updates = FIRST_UPDATES if self._in_guide is None and self._any_pays() else 0
             self._in_guide = discovery
-            with guide.demonstration():
+            with guide.demonstration(updates):
                 self._play(guide, from_reset=not any(episode.running for episode in self._shaper.episodes))
             guide.start()
 
@@ -82,6 +86,11 @@ class Recordings:
             infos = [{"TimeLimit.truncated": cut} for cut in (done & ~step.terminated).tolist()]
             actions = model.policy.scale_action(step.actions) if model.policy.squash_output else step.actions
             buffer.add(step.before, step.after, actions, step.rewards, done, infos)
+
+    def _any_pays(self) -> bool:
+        """Whether a recording has a gain, or ends a running cost."""
+        charged = self._shaper.rewards.step_cost > 0
+        return any((recording.rewards > 0).any() or (charged and recording.terminated) for recording in self)
 
     def _keys(self, recording: Recording) -> np.ndarray:
         return self._shaper.encoder.encode(recording.observations)
