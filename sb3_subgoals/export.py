@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from sb3_subgoals.checks import check_count
-from sb3_subgoals.extras import require
+from sb3_subgoals._support.checks import check_count
+from sb3_subgoals._support.extras import require
 from sb3_subgoals.graph.hierarchy import Hierarchy
 from sb3_subgoals.graph.memory import NeighbourMemory
 from sb3_subgoals.graph.subgoals import find_subgoals

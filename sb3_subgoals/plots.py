@@ -8,13 +8,13 @@ import gymnasium as gym
 import numpy as np
 from numpy.typing import ArrayLike
 
+from sb3_subgoals._support.extras import require
+from sb3_subgoals._support.layers import layers
 from sb3_subgoals.encoders import Encoder, MiniGridPose
 from sb3_subgoals.envs.layouts import WALL, read_layout
-from sb3_subgoals.extras import require
 from sb3_subgoals.graph.heterogeneity import heterogeneity
 from sb3_subgoals.graph.memory import NeighbourMemory
 from sb3_subgoals.graph.subgoals import find_subgoals
-from sb3_subgoals.layers import layers
 from sb3_subgoals.wrappers.base import ShaperAccess
 
 if TYPE_CHECKING:

@@ -9,7 +9,8 @@ PACKAGE = Path(__file__).parent.parent / "sb3_subgoals"
 
 # A part may import only from the layers before its own.
 LAYERS = [
-    {"checks", "extras", "interrupts", "jit", "layers", "saving"},
+    {"_support"},
+    {"saving"},
     {"graph", "encoders"},
     {"export", "values"},
     {"planning"},

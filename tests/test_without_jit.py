@@ -13,8 +13,8 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.env_util import make_vec_env
 
 from sb3_subgoals import Planner, SubgoalAgent, SubgoalCallback, VecSubgoalReward, heterogeneity
+from sb3_subgoals._support.jit import interpreted
 from sb3_subgoals.encoders import make_encoder
-from sb3_subgoals.jit import interpreted
 from sb3_subgoals.planning import QDSMCTS
 
 ROOMS = {"id": "sb3_subgoals/FourRooms-v0", "layout": "S..#...\n.......\n...#..G"}

@@ -14,10 +14,10 @@ from scipy import sparse
 from benchmarks.agent.tasks import FOUR_ROOMS
 from benchmarks.timing import cpu_seconds, print_table
 from sb3_subgoals import SubgoalAgent
+from sb3_subgoals._support.jit import kernel
 from sb3_subgoals.envs.layouts import FOUR_ROOMS as LAYOUT
 from sb3_subgoals.envs.layouts import generate_rooms
 from sb3_subgoals.graph.hierarchy import Hierarchy
-from sb3_subgoals.jit import kernel
 
 SEEDS = range(10)
 NO_GOAL = LAYOUT.replace("G", ".")

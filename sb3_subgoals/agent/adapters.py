@@ -9,11 +9,11 @@ from gymnasium import spaces
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, unwrap_vec_normalize
 
+from sb3_subgoals._support.layers import layers
 from sb3_subgoals.encoders import Encoder
 from sb3_subgoals.encoders.actions import DISCRETE_SPACES, ActionList, mask_method
 from sb3_subgoals.encoders.base import InfoEncoder
 from sb3_subgoals.encoders.batches import batch_of, counts_frames_first, leaves, part_at
-from sb3_subgoals.layers import layers
 from sb3_subgoals.wrappers.stack import has_attribute, refuse_vector_env
 
 MAX_ACTIONS = 1024

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sb3_subgoals.jit import kernel
+from sb3_subgoals._support.jit import kernel
 
 MAX_PHASES = 64
 RARE = 0.1

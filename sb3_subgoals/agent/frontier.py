@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sb3_subgoals._support.jit import kernel
 from sb3_subgoals.agent.model import WorldModel
-from sb3_subgoals.jit import kernel
 
 # Once a search has a candidate, it stops at a glance or at a survey of this many states. Surveys are rationed to an
 # average effort a step, so the cost does not grow with the graph.

@@ -6,8 +6,8 @@ safe way to a less new one.
 
 import numpy as np
 
+from sb3_subgoals._support.jit import kernel
 from sb3_subgoals.agent.model import WorldModel
-from sb3_subgoals.jit import kernel
 
 DISCOUNT = 0.99
 BACKUPS_PER_STEP = 20

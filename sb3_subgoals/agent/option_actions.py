@@ -7,9 +7,9 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from sb3_subgoals._support.checks import check_count
 from sb3_subgoals.agent.adapters import list_actions
 from sb3_subgoals.agent.subgoal_agent import SubgoalAgent
-from sb3_subgoals.checks import check_count
 from sb3_subgoals.encoders.actions import ActionList, mask_method
 from sb3_subgoals.encoders.batches import batch_of
 from sb3_subgoals.saving import FilePath

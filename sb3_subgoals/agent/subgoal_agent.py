@@ -14,6 +14,8 @@ from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback
 from stable_baselines3.common.utils import configure_logger
 from stable_baselines3.common.vec_env import VecEnv
 
+from sb3_subgoals._support.checks import check_choice, check_count, check_flag, check_size
+from sb3_subgoals._support.interrupts import HeldInterrupt
 from sb3_subgoals.agent.adapters import Adapter, Observer, Step, list_actions, make_adapter, stacks_frames
 from sb3_subgoals.agent.bisection import BisectingEncoder, has_few_reals
 from sb3_subgoals.agent.learner import EXPLORATIONS, Learner
@@ -21,7 +23,6 @@ from sb3_subgoals.agent.model import WorldModel
 from sb3_subgoals.agent.policy import LOST, Policy
 from sb3_subgoals.agent.rollout import Rollout
 from sb3_subgoals.agent.spaces import space_from_data, space_to_data
-from sb3_subgoals.checks import check_choice, check_count, check_flag, check_size
 from sb3_subgoals.encoders import StateKey, make_encoder
 from sb3_subgoals.encoders.actions import ActionList
 from sb3_subgoals.encoders.batches import describe
@@ -29,7 +30,6 @@ from sb3_subgoals.encoders.choice import EncoderOption
 from sb3_subgoals.encoders.ignoring import IgnoreOption, plain_ignore
 from sb3_subgoals.graph.hierarchy import Hierarchy
 from sb3_subgoals.graph.memory import MAX_STATES, NeighbourMemory
-from sb3_subgoals.interrupts import HeldInterrupt
 from sb3_subgoals.planning.live_envs import refuse_whole_result
 from sb3_subgoals.saving import FilePath, SaveFileError, blame_file, read_file, write_file
 

@@ -8,7 +8,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.type_aliases import PolicyPredictor
 
-from sb3_subgoals.layers import is_named, layers
+from sb3_subgoals._support.layers import is_named, layers
 
 Step = tuple[np.ndarray, np.ndarray, Any, Any]  # actions, dones, new observations, infos
 

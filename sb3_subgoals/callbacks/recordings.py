@@ -9,12 +9,12 @@ import numpy as np
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import StackedObservations, VecFrameStack, VecNormalize, VecTransposeImage
 
+from sb3_subgoals._support.layers import layers
 from sb3_subgoals.callbacks.goals import GoalsFirst, outermost_normaliser
 from sb3_subgoals.encoders.batches import rows_of
 from sb3_subgoals.guidance.guide import Guide
 from sb3_subgoals.guidance.recordings import Recording, read_recordings
 from sb3_subgoals.guidance.transitions import Transitions, each_part, transition_keys
-from sb3_subgoals.layers import layers
 from sb3_subgoals.shaping.running_cost import effort
 from sb3_subgoals.shaping.shaper import Step
 from sb3_subgoals.wrappers.base import ShaperAccess

@@ -5,7 +5,7 @@ from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.vec_env import VecEnv
 
-from sb3_subgoals.layers import layers
+from sb3_subgoals._support.layers import layers
 from sb3_subgoals.wrappers.base import ShaperAccess
 from sb3_subgoals.wrappers.stack import has_attribute
 

@@ -13,6 +13,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.type_aliases import PolicyPredictor
 
+from sb3_subgoals._support.checks import check_count, check_flag
 from sb3_subgoals.callbacks.demonstration import check_demonstrator, demonstrate
 from sb3_subgoals.callbacks.goals import GoalsFirst
 from sb3_subgoals.callbacks.recordings import Recordings
@@ -20,7 +21,6 @@ from sb3_subgoals.callbacks.replay import BonusLedger
 from sb3_subgoals.callbacks.report import record_figure, record_numbers
 from sb3_subgoals.callbacks.setup import check_learner, find_wrapper
 from sb3_subgoals.callbacks.steps import StepReader
-from sb3_subgoals.checks import check_count, check_flag
 from sb3_subgoals.guidance.goals.steps import has_goals
 from sb3_subgoals.guidance.guide import Guide
 from sb3_subgoals.guidance.imitation import trainable_network

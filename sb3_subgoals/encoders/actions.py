@@ -8,7 +8,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from sb3_subgoals.layers import layers
+from sb3_subgoals._support.layers import layers
 
 DISCRETE_SPACES = (spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 MAX_COMBINATIONS = 2**16

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from sb3_subgoals.checks import check_choice
+from sb3_subgoals._support.checks import check_choice
 from sb3_subgoals.encoders.base import Encoder, FunctionEncoder, InfoEncoder
 from sb3_subgoals.encoders.batches import leaves
 from sb3_subgoals.encoders.features import Features, Image, Numbers, RandomProjection, Symbols, image_layout, is_picture

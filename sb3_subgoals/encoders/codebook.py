@@ -4,7 +4,7 @@ import numpy as np
 from scipy.linalg import eigh
 from scipy.sparse.linalg import svds
 
-from sb3_subgoals.jit import kernel
+from sb3_subgoals._support.jit import kernel
 
 PRINCIPAL_COMPONENTS, DIMENSIONS = 32, 16
 # Each key costs a pass over the prototypes, so their number is capped. After that, the nearest one gives the key.

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from sb3_subgoals._support.jit import kernel
 from sb3_subgoals.encoders.batches import cast
 from sb3_subgoals.encoders.codebook import project
 from sb3_subgoals.encoders.hashing import stable_key
-from sb3_subgoals.jit import kernel
 
 MIN_IMAGE_SIDE = 32
 IMAGE_BLOCKS = 14

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import xxhash
 
+from sb3_subgoals._support.jit import kernel
 from sb3_subgoals.encoders.batches import not_finite
-from sb3_subgoals.jit import kernel
 
 
 def stable_key(value: Any) -> int:

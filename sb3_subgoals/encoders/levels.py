@@ -7,8 +7,8 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 from scipy.signal import find_peaks
 
+from sb3_subgoals._support.jit import kernel
 from sb3_subgoals.encoders.sample import Steps
-from sb3_subgoals.jit import kernel
 
 # White noise makes one step's change undo the last: their correlation is -0.5. Motion gives 0 or more.
 NOISE_CORRELATION = -0.25

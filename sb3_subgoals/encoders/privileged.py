@@ -6,7 +6,7 @@ from typing import Any, SupportsFloat
 
 import gymnasium as gym
 
-from sb3_subgoals.checks import check_count
+from sb3_subgoals._support.checks import check_count
 from sb3_subgoals.encoders.hashing import stable_key
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from sb3_subgoals.checks import check_size
+from sb3_subgoals._support.checks import check_size
 from sb3_subgoals.envs.layouts import FOUR_ROOMS, GOAL, START, WALL, Layout, read_layout
 
 MOVES = ((-1, 0), (0, 1), (1, 0), (0, -1))

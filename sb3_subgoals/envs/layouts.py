@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from sb3_subgoals.checks import check_count
+from sb3_subgoals._support.checks import check_count
 from sb3_subgoals.envs.map_files import has_header, parse_cells, parse_file, walls_of
 
 Layout = str | Sequence[str] | os.PathLike[str]

@@ -6,9 +6,9 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from sb3_subgoals.checks import check_flag
+from sb3_subgoals._support.checks import check_flag
+from sb3_subgoals._support.extras import require
 from sb3_subgoals.envs.missions import PHRASES, TEXT_SIZE, read_mission
-from sb3_subgoals.extras import require
 
 # The mark on a cell that the mission describes. It is as large as the view's largest code, to weigh as much.
 MARK = 10

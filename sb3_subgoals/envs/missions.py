@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sb3_subgoals.extras import require
+from sb3_subgoals._support.extras import require
 
 NOUNS = ("ball", "box", "door", "goal", "key", "lava", "object")
 COLOURS = ("blue", "green", "grey", "purple", "red", "yellow")

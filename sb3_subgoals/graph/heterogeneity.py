@@ -14,10 +14,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from sb3_subgoals.checks import check_choice, check_count
+from sb3_subgoals._support.checks import check_choice, check_count
+from sb3_subgoals._support.jit import kernel
 from sb3_subgoals.graph.memory import NeighbourMemory
 from sb3_subgoals.graph.neighbours import FORWARD, Region, whole_graph
-from sb3_subgoals.jit import kernel
 
 MAX_STEPS = 16
 _HUB_SUCCESSORS = 256

@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sb3_subgoals.checks import check_count
+from sb3_subgoals._support.checks import check_count
+from sb3_subgoals._support.jit import kernel
 from sb3_subgoals.graph.heterogeneity import heterogeneity
 from sb3_subgoals.graph.memory import NeighbourMemory
 from sb3_subgoals.graph.routes import Rows, expected_tries, new_scratch, search
 from sb3_subgoals.graph.subgoals import find_subgoals
-from sb3_subgoals.jit import kernel
 
 # The most states that may lie together between the next level's subgoals: at level 0, and at those above.
 BASE_REGION, UPPER_REGION = 1024, 16

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sb3_subgoals.checks import check_count
-from sb3_subgoals.jit import kernel
+from sb3_subgoals._support.checks import check_count
+from sb3_subgoals._support.jit import kernel
 
 MAX_STATES = 1_000_000
 EDGES_PER_STATE = 16

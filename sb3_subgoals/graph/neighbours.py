@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sb3_subgoals.checks import check_count
+from sb3_subgoals._support.checks import check_count
+from sb3_subgoals._support.jit import kernel
 from sb3_subgoals.graph.memory import NeighbourMemory
-from sb3_subgoals.jit import kernel
 
 FORWARD, BACKWARD, UNDIRECTED = 1, 2, 3
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sb3_subgoals._support.jit import kernel
 from sb3_subgoals.graph.memory import NeighbourMemory
-from sb3_subgoals.jit import kernel
 
 
 class Rows(NamedTuple):

@@ -6,8 +6,8 @@ does not, and once a door is removed its two sides share nothing.
 
 import numpy as np
 
+from sb3_subgoals._support.jit import kernel
 from sb3_subgoals.graph.neighbours import MAX_DEGREE
-from sb3_subgoals.jit import kernel
 
 RADIUS = 3
 

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sb3_subgoals.checks import check_choice, check_count
+from sb3_subgoals._support.checks import check_choice, check_count
+from sb3_subgoals._support.jit import kernel
 from sb3_subgoals.graph.memory import NeighbourMemory, grown
 from sb3_subgoals.graph.neighbours import MAX_DEGREE, UNDIRECTED
 from sb3_subgoals.graph.scores import Heterogeneity, Separation, affected_states, newly_linked, supporting_region
-from sb3_subgoals.jit import kernel
 
 SCORES = ("separation", "heterogeneity")
 

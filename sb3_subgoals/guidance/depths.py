@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from sb3_subgoals._support.jit import kernel
 from sb3_subgoals.graph.memory import NeighbourMemory, grown
-from sb3_subgoals.jit import kernel
 
 _UNKNOWN = 2**30
 

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sb3_subgoals._support.jit import kernel
 from sb3_subgoals.graph.memory import NeighbourMemory
 from sb3_subgoals.guidance.objective import Objective
 from sb3_subgoals.guidance.task_graph import TaskGraph
-from sb3_subgoals.jit import kernel
 from sb3_subgoals.values.expected import ExpectedValues
 
 # A sweep runs from the end of an episode to its start, so few are needed.

@@ -10,12 +10,12 @@ import torch
 from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
 
+from sb3_subgoals._support.interrupts import HeldInterrupt
 from sb3_subgoals.guidance.demonstrations import Columns, Source
 from sb3_subgoals.guidance.experience import Experience
 from sb3_subgoals.guidance.imitation import RUN_LENGTH, Imitator, Manner, q_temperature
 from sb3_subgoals.guidance.objective import current_objective
 from sb3_subgoals.guidance.teacher import Teacher
-from sb3_subgoals.interrupts import HeldInterrupt
 from sb3_subgoals.saving import SavedGroups
 from sb3_subgoals.shaping.diagnostics import SETTLING_STEPS, GuidanceStatus
 from sb3_subgoals.shaping.shaper import Shaper, Step

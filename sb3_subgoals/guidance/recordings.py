@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
-from sb3_subgoals.extras import require
+from sb3_subgoals._support.extras import require
 
 FIELDS = "observations", "actions", "rewards", "terminations", "truncations"
 # A value may lie this share of a Box's span outside it, as rounding to another precision can leave it.

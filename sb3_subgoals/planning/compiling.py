@@ -12,8 +12,8 @@ from numba import njit, typeof, types
 from numba.core.typing.templates import AttributeTemplate
 from numba.extending import infer_getattr, overload_method, register_jitable
 
-from sb3_subgoals import jit
-from sb3_subgoals.jit import Function
+from sb3_subgoals._support import jit
+from sb3_subgoals._support.jit import Function
 
 Class = TypeVar("Class", bound=type)
 

@@ -9,7 +9,7 @@ from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecEnv
 from stable_baselines3.common.vec_env.util import dict_to_obs
 
-from sb3_subgoals.layers import layers
+from sb3_subgoals._support.layers import layers
 from sb3_subgoals.planning.simulators.actions import number_actions
 from sb3_subgoals.planning.simulators.attributes import active_layers, held_objects, is_instance
 from sb3_subgoals.planning.simulators.finalizers import drop_finalizers

@@ -9,7 +9,7 @@ import numpy as np
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecEnv
 
-from sb3_subgoals.checks import check_count, check_size
+from sb3_subgoals._support.checks import check_count, check_size
 from sb3_subgoals.encoders.actions import mask_method
 from sb3_subgoals.planning.controller import Controller
 from sb3_subgoals.planning.live_envs import (

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
-from sb3_subgoals.checks import check_choice, check_count, check_flag, check_size
+from sb3_subgoals._support.checks import check_choice, check_count, check_flag, check_size
 from sb3_subgoals.encoders.choice import EncoderOption
 from sb3_subgoals.encoders.ignoring import IgnoreOption, plain_ignore
 from sb3_subgoals.graph.memory import MAX_STATES

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
+from sb3_subgoals._support.interrupts import HeldInterrupt
 from sb3_subgoals.encoders import make_encoder
 from sb3_subgoals.encoders.actions import ActionCoder
 from sb3_subgoals.encoders.base import Infos
-from sb3_subgoals.interrupts import HeldInterrupt
 from sb3_subgoals.shaping.diagnostics import Diagnostics
 from sb3_subgoals.shaping.discovery import Discovery
 from sb3_subgoals.shaping.options import Options

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from sb3_subgoals._support.jit import kernel
 from sb3_subgoals.graph.memory import NeighbourMemory, grown
-from sb3_subgoals.jit import kernel
 
 # ``choice`` is the first edge with this edge's source and action; that edge holds their ``tries`` and ``value``.
 # ``reward``, ``squares`` and ``ends`` are sums over the edge's ``count`` steps.

@@ -11,7 +11,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import nn
 
-from sb3_subgoals.checks import check_count
+from sb3_subgoals._support.checks import check_count
 from sb3_subgoals.graph.hierarchy import Hierarchy
 from sb3_subgoals.graph.memory import NeighbourMemory
 from sb3_subgoals.graph.routes import expected_tries

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from gymnasium import spaces
 
-from sb3_subgoals.checks import check_choice, check_flag, check_size
+from sb3_subgoals._support.checks import check_choice, check_flag, check_size
 from sb3_subgoals.encoders import Encoder
 from sb3_subgoals.encoders.batches import describe
 from sb3_subgoals.encoders.choice import ENCODERS

@@ -4,9 +4,9 @@ from typing import Any
 
 import gymnasium as gym
 
+from sb3_subgoals._support.layers import layers
 from sb3_subgoals.encoders import StateKey
 from sb3_subgoals.encoders.batches import batch_of, counts_frames_first
-from sb3_subgoals.layers import layers
 from sb3_subgoals.shaping.options import Options
 from sb3_subgoals.shaping.shaper import Shaper, report_no_bonus
 from sb3_subgoals.wrappers import stack

@@ -8,7 +8,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from sb3_subgoals.layers import is_named, layers
+from sb3_subgoals._support.layers import is_named, layers
 
 ORDER = (
     "The order, from the inside out, is: Monitor, AtariWrapper or other reward wrappers, the subgoal wrapper, "

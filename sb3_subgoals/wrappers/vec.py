@@ -10,10 +10,10 @@ import numpy as np
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecEnvWrapper, VecFrameStack, VecNormalize
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
 
+from sb3_subgoals._support.interrupts import HeldInterrupt
+from sb3_subgoals._support.layers import layers
 from sb3_subgoals.encoders import StateKey
 from sb3_subgoals.encoders.batches import counts_frames_first
-from sb3_subgoals.interrupts import HeldInterrupt
-from sb3_subgoals.layers import layers
 from sb3_subgoals.shaping.options import Options
 from sb3_subgoals.shaping.shaper import Shaper, report_no_bonus
 from sb3_subgoals.wrappers import stack

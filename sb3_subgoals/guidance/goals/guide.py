@@ -11,7 +11,8 @@ from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 
-from sb3_subgoals.checks import check_size
+from sb3_subgoals._support.checks import check_size
+from sb3_subgoals._support.interrupts import HeldInterrupt
 from sb3_subgoals.guidance.demonstrations import Columns
 from sb3_subgoals.guidance.goals.handover import SOLVED, Handover
 from sb3_subgoals.guidance.goals.outcomes import Outcomes
@@ -20,7 +21,6 @@ from sb3_subgoals.guidance.goals.teacher import GoalTeacher, Labels
 from sb3_subgoals.guidance.imitation import Imitator, Manner, q_temperature, trainable_network
 from sb3_subgoals.guidance.objective import MAX_DISCOUNT
 from sb3_subgoals.guidance.transitions import Transitions
-from sb3_subgoals.interrupts import HeldInterrupt
 from sb3_subgoals.shaping.diagnostics import SETTLING_STEPS
 from sb3_subgoals.shaping.progress import ramp
 

@@ -19,7 +19,7 @@ from gymnasium import wrappers
 from gymnasium.utils import EzPickle
 from stable_baselines3.common.monitor import Monitor
 
-from sb3_subgoals.layers import layers
+from sb3_subgoals._support.layers import layers
 
 # These watch the env and change nothing that a search can see.
 PASSIVE_WRAPPERS = (

@@ -12,10 +12,10 @@ import numpy as np
 from gymnasium import wrappers
 from gymnasium.utils import EzPickle
 
+from sb3_subgoals._support.layers import layers
 from sb3_subgoals.encoders.actions import mask_method
 from sb3_subgoals.encoders.batches import leaves
 from sb3_subgoals.encoders.features import is_picture
-from sb3_subgoals.layers import layers
 from sb3_subgoals.planning.simulators.attributes import (
     ATOM_TYPES,
     GENERATORS,

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from gymnasium.utils import EzPickle
 
-from sb3_subgoals.layers import layers
+from sb3_subgoals._support.layers import layers
 from sb3_subgoals.planning.simulators.attributes import (
     ATOM_TYPES,
     ATOMS,

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Protocol, cast
 
 import numpy as np
 
-from sb3_subgoals.jit import Function
+from sb3_subgoals._support.jit import Function
 from sb3_subgoals.planning.compiling import (
     Class,
     allocating,
