@@ -92,7 +92,7 @@ def test_an_altered_wrapper_file(slip, tmp_path):
 
 
 def test_an_altered_agent_file(tmp_path):
-    def env():  # keys that hide part of the state make the agent keep trails
+    def env():  # keys that hide part of the state make the agent keep trajectories
         return gym.wrappers.TransformObservation(gym.make(FOUR_ROOMS), lambda cell: cell // 2, gym.spaces.Discrete(128))
 
     SubgoalAgent(env(), seed=0).learn(3000).save(path := tmp_path / "agent.zip")

@@ -40,7 +40,7 @@ def training():
 
 def mapping():
     agent = SubgoalAgent(gym.make(**ROOMS, slip=0.1), seed=0).learn(400)
-    action, values = int(agent.predict(0)[0]), agent.learner.model.expected.values.tolist()
+    action, values = int(agent.predict(0)[0]), agent.trainer.model.expected.values.tolist()
     return action, values, agent.subgoals.tolist(), agent.route(0, 20), heterogeneity(agent.memory).tolist()
 
 

@@ -1,8 +1,10 @@
-"""Checks of users' options."""
+"""Checks of users' options and files."""
 
 import math
 from collections.abc import Collection
 from numbers import Integral, Real
+
+import numpy as np
 
 
 def check_count(name: str, value: object, low: int = 1, high: int | None = None) -> int:
@@ -35,3 +37,10 @@ def check_choice(name: str, value: object, choices: Collection[str]) -> str:
     if isinstance(value, str) and value in choices:
         return value
     raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}")
+
+
+def check_indices(name: str, values: np.ndarray, limit: int, low: int = 0) -> np.ndarray:
+    """Return saved ``values`` if all lie from ``low`` to below ``limit``: compiled code checks no bounds."""
+    if values.size and not low <= values.min() <= values.max() < limit:
+        raise ValueError(f"its {name} are out of range")
+    return values

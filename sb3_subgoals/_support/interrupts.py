@@ -1,6 +1,6 @@
 """Ctrl-C at a safe moment."""
 
-import _signal as signal  # the public module's enums cost six times as much, and this runs at every step
+import signal
 import threading
 from typing import Self
 

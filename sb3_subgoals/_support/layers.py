@@ -1,9 +1,13 @@
-"""Walking a stack of wrappers. Classes go by name, so that this needs no SB3."""
+"""Walking a stack of wrappers, without importing SB3."""
 
 from collections.abc import Iterator
 from typing import Any
 
 import gymnasium as gym
+
+from sb3_subgoals._support.extras import is_instance
+
+VEC_ENVS = "stable_baselines3.common.vec_env"
 
 
 def layers(env: Any) -> Iterator[Any]:
@@ -12,9 +16,14 @@ def layers(env: Any) -> Iterator[Any]:
         yield env
         if isinstance(env, gym.Env):
             env = env.env if isinstance(env, gym.Wrapper) else None
+        elif is_instance(env, VEC_ENVS, "DummyVecEnv") and len(env.envs) == 1:
+            env = env.envs[0]
         else:
-            env = env.envs[0] if is_named(env, {"DummyVecEnv"}) and len(env.envs) == 1 else vars(env).get("venv")
+            env = vars(env).get("venv")
 
 
-def is_named(layer: Any, names: set[str]) -> bool:
-    return any(kind.__name__ in names for kind in type(layer).__mro__)
+def wrapped_in(env: Any, kind: type[gym.Wrapper]) -> list[bool]:
+    """Whether a Gymnasium env, or each env of a VecEnv, has a wrapper of that kind."""
+    if isinstance(env, gym.Env):
+        return [any(isinstance(layer, kind) for layer in layers(env))]
+    return env.env_is_wrapped(kind)

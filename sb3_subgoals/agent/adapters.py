@@ -9,14 +9,14 @@ from gymnasium import spaces
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, unwrap_vec_normalize
 
-from sb3_subgoals._support.layers import layers
+from sb3_subgoals._support.layers import layers, wrapped_in
 from sb3_subgoals.encoders import Encoder
 from sb3_subgoals.encoders.actions import DISCRETE_SPACES, ActionList, mask_method
 from sb3_subgoals.encoders.base import InfoEncoder
-from sb3_subgoals.encoders.batches import batch_of, counts_frames_first, leaves, part_at
+from sb3_subgoals.encoders.batches import batch_of, leaves, part_at
 from sb3_subgoals.wrappers.stack import has_attribute, refuse_vector_env
 
-MAX_ACTIONS = 1024
+MAX_ACTIONS = 1024  # the discovery rates hold a count for each pair of them
 
 Infos = list[dict[str, Any]]
 
@@ -39,9 +39,10 @@ def list_actions(space: spaces.Space) -> list[Any]:
 
 
 class Observer:
-    """Keys, and sights: what ``predict`` can know of a state, since it is given no ``info``.
+    """Turns observations into states' keys, and into *observation keys*: what can be known of a state with no ``info``.
 
-    A sight is the key if that comes from the observation, and otherwise a hash of the observation.
+    ``predict`` is given no ``info``. The two kinds are the same unless the encoder is ``privileged`` and reads the
+    env's own state; an observation key is then a hash of the observation.
     """
 
     def __init__(self, encoder: Encoder) -> None:
@@ -50,11 +51,11 @@ class Observer:
         self._paths = [path for path, leaf in leaves(self.space) if leaf.shape is not None]
 
     def read(self, batch: Any, infos: Infos) -> tuple[list[int], list[int]]:
-        """The keys and the sights of a batch."""
+        """The keys and the observation keys of a batch."""
         keys = self.encoder.encode(batch, infos).tolist()
-        return keys, self.sights(batch) if self.privileged else keys
+        return keys, self.obs_keys(batch) if self.privileged else keys
 
-    def sights(self, batch: Any) -> list[int]:
+    def obs_keys(self, batch: Any) -> list[int]:
         if not self.privileged:
             return self.encoder.encode(batch).tolist()
         parts = [part_at(batch, path) for path in self._paths]
@@ -84,7 +85,7 @@ class Observer:
                 raise ValueError(f"The observation {value} is not in its space, {leaf}.")
 
 
-class Step(NamedTuple):
+class EnvStep(NamedTuple):
     """One step of every env. ``batch`` is what was reached, unless a ``VecEnv`` has already reset."""
 
     batch: Any
@@ -104,6 +105,7 @@ class SingleAdapter:
         self.may_reset = all(layer.allow_early_resets for layer in layers(env) if isinstance(layer, Monitor))
         self._venv: VecEnv | None = None
         self._masks = mask_method(env)
+        self.local_envs = [env]
 
     @property
     def venv(self) -> VecEnv:
@@ -114,12 +116,6 @@ class SingleAdapter:
             self._venv = DummyVecEnv([lambda: env])
         return self._venv
 
-    def is_wrapped(self, wrapper: type[gym.Wrapper]) -> bool:
-        return any(isinstance(layer, wrapper) for layer in layers(self.env))
-
-    def stack_size(self) -> int:
-        return self.env.get_wrapper_attr("stack_size")
-
     def masks(self) -> list[Any] | None:
         """What each env's ``action_masks`` gives now, if it has that method."""
         return None if self._masks is None else [self._masks()]
@@ -128,10 +124,10 @@ class SingleAdapter:
         observation, info = self.env.reset(seed=seed)
         return batch_of(self.observation_space, observation), [info]
 
-    def step(self, actions: list[Any]) -> Step:
+    def step(self, actions: list[Any]) -> EnvStep:
         observation, reward, terminated, truncated, info = self.env.step(actions[0])
         batch = batch_of(self.observation_space, observation)
-        return Step(batch, [float(reward)], [bool(terminated)], [bool(truncated)], [info])
+        return EnvStep(batch, [float(reward)], [bool(terminated)], [bool(truncated)], [info])
 
 
 class VecAdapter:
@@ -142,21 +138,17 @@ class VecAdapter:
     def __init__(self, venv: VecEnv) -> None:
         if unwrap_vec_normalize(venv) is not None:
             raise ValueError("VecNormalize makes a state's key and reward drift. Give SubgoalAgent the env without it.")
-        self.venv, self.n_envs = venv, venv.num_envs
+        self.env = self.venv = venv
+        self.n_envs = venv.num_envs
         self.observation_space, self.action_space = venv.observation_space, venv.action_space
-        strict = self.is_wrapped(Monitor) and not all(venv.get_attr("allow_early_resets"))
+        strict = all(wrapped_in(venv, Monitor)) and not all(venv.get_attr("allow_early_resets"))
         self.may_reset = self.n_envs == 1 and not strict
         self._has_masks = _has_masks(venv)
+        self.local_envs: list[gym.Env] = getattr(venv.unwrapped, "envs", [])  # none if they are in other processes
 
     @property
     def reset_infos(self) -> Infos:
         return list(self.venv.unwrapped.reset_infos)
-
-    def is_wrapped(self, wrapper: type[gym.Wrapper]) -> bool:
-        return all(self.venv.env_is_wrapped(wrapper))
-
-    def stack_size(self) -> int:
-        return self.venv.get_attr("stack_size")[0]
 
     def masks(self) -> list[Any] | None:
         return self.venv.env_method("action_masks") if self._has_masks else None
@@ -166,11 +158,11 @@ class VecAdapter:
             self.venv.seed(seed)
         return self.venv.reset(), self.reset_infos
 
-    def step(self, actions: list[Any]) -> Step:
+    def step(self, actions: list[Any]) -> EnvStep:
         batch, rewards, dones, infos = self.venv.step(np.array(actions))
         truncated = [bool(done and info.get("TimeLimit.truncated")) for done, info in zip(dones, infos, strict=True)]
         terminated = [bool(done) and not late for done, late in zip(dones, truncated, strict=True)]
-        return Step(batch, rewards.astype(float).tolist(), terminated, truncated, list(infos))
+        return EnvStep(batch, rewards.astype(float).tolist(), terminated, truncated, list(infos))
 
 
 def _has_masks(venv: VecEnv) -> bool:
@@ -183,18 +175,11 @@ def _has_masks(venv: VecEnv) -> bool:
 Adapter = SingleAdapter | VecAdapter
 
 
-def stacks_frames(adapter: Adapter) -> bool:
-    """Whether the first axis of each observation counts frames."""
-    wrapped = adapter.is_wrapped(gym.wrappers.FrameStackObservation)
-    return wrapped and counts_frames_first(adapter.observation_space, adapter.stack_size())
-
-
 def make_adapter(env: gym.Env | VecEnv | str) -> Adapter:
     refuse_vector_env(env)
     env = gym.make(env) if isinstance(env, str) else env
     if not isinstance(env, gym.Env | VecEnv):
         raise TypeError(f"env must be a Gymnasium env, its id, or an SB3 VecEnv; got {type(env).__name__}")
-    adapter = VecAdapter(env) if isinstance(env, VecEnv) else SingleAdapter(env)
-    if adapter.is_wrapped(gym.wrappers.NormalizeObservation):
+    if all(wrapped_in(env, gym.wrappers.NormalizeObservation)):
         raise ValueError("NormalizeObservation makes a state's key drift. Give SubgoalAgent the env without it.")
-    return adapter
+    return VecAdapter(env) if isinstance(env, VecEnv) else SingleAdapter(env)

@@ -8,8 +8,8 @@ from gymnasium import spaces
 
 from sb3_subgoals.encoders.base import Encoder, Infos
 
-MAX_COLUMNS = 8
-SAMPLE_ROWS = 2048
+MAX_COLUMNS = 8  # each one that is split may double the states
+SAMPLE_ROWS, MIN_SAMPLE_STEPS = 2048, 64  # with many envs, each must still have had time to swing
 LEAST_SMOOTHNESS = 0.5  # the correlation of a column with its last value, which noise lacks
 LEAST_GAIN = 1.5  # in the number of states, to be worth starting the map again
 
@@ -43,7 +43,7 @@ class BisectingEncoder(Encoder):
             self._sample, self._firsts = [], []
         self._sample.append(np.array(observations))
         self._firsts.append(np.broadcast_to(firsts, len(observations)))
-        if len(self._sample) < max(SAMPLE_ROWS // len(observations), 64):
+        if len(self._sample) < max(SAMPLE_ROWS // len(observations), MIN_SAMPLE_STEPS):
             return changed
         sample, self._sample = np.stack(self._sample), []
         medians = oscillation_medians(sample.reshape(*sample.shape[:2], -1), np.stack(self._firsts))

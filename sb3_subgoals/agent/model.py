@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from sb3_subgoals._support.checks import check_indices
 from sb3_subgoals.agent.discovery_rates import DiscoveryRates
 from sb3_subgoals.graph.hierarchy import Hierarchy
 from sb3_subgoals.graph.memory import NeighbourMemory, grown
@@ -9,9 +10,11 @@ from sb3_subgoals.saving import Arrays
 from sb3_subgoals.values.expected import ExpectedValues
 from sb3_subgoals.values.subgoal import trajectory_values
 
-MAX_PAIRS = 32_000_000  # of a state and an action
-MAX_SWEEPS, MAX_BACKUPS = 3000, 30_000_000
-BATCH = 4096
+MAX_PAIRS = 32_000_000  # of a state and an action; their counts then take about 300 MB
+MAX_SWEEPS = 3000  # at the default discount, what lies further off is worth under a millionth
+MAX_BACKUPS = 30_000_000  # so that a large graph does not hold up ``predict`` for long
+FLUSH_STEPS = 4096  # steps are handed to the expected values in batches, since each call has a fixed cost
+PRIOR_PAIRS = 20  # counted as having one outcome, so that an early surprise does not look like heavy aliasing
 
 LAST_OUTCOME = np.dtype([("reward", "f8"), ("ended", "?")], align=True)
 
@@ -19,10 +22,10 @@ LAST_OUTCOME = np.dtype([("reward", "f8"), ("ended", "?")], align=True)
 class WorldModel:
     """States and actions are indices here. A state of -1 is one that the memory does not hold.
 
-    By state and action, ``tries`` counts all attempts and ``losses`` those that ended an episode or cost a life.
+    By state and action, ``tries`` counts all attempts and ``failures`` those that ended an episode or cost a life.
     ``masked`` flags the actions that the env's mask forbade on the last visit.
     By state, ``entries`` is the action that first led there, ``phases`` is as in ``DiscoveryRates``, and
-    ``sights`` is what ``predict`` would see there.
+    ``obs_keys`` is what ``predict`` would see there (see ``Observer``).
     """
 
     def __init__(self, n_actions: int, gamma: float, max_states: int) -> None:
@@ -32,10 +35,10 @@ class WorldModel:
         self.rates = DiscoveryRates(n_actions)
         self.goals: dict[int, float] = {}  # the states that have paid, and how much at first
         self.n_states = self.n_edges = 0
-        self.repeats = self.forks = 0  # pairs tried again, and outcomes beyond a pair's first
+        self.retried_pairs = self.extra_outcomes = 0  # of a state and an action, beyond the first
         self.has_rewards = self.rewards_vary = False
         counts = ("u4", (n_actions,))
-        row = [("tries", *counts), ("losses", *counts), ("entry", "i4"), ("phase", "i4"), ("sight", "i8")]
+        row = [("tries", *counts), ("failures", *counts), ("entry", "i4"), ("phase", "i4"), ("obs_key", "i8")]
         self._rows = np.zeros(0, row)
         self._masks = np.zeros(0, [("masked", "?", (n_actions,))])
         self._last = np.zeros(0, LAST_OUTCOME)
@@ -44,17 +47,24 @@ class WorldModel:
         self._solved = False
         self._hierarchy: Hierarchy | None = None
         self._n_goals = 0  # in the hierarchy
+        self._graph = self.memory.states, self.memory.edges
         self._make_room()
 
     @property
-    def is_exact(self) -> bool:
+    def is_deterministic(self) -> bool:
         """Whether a state and an action have always had one outcome."""
-        return not (self.forks or self.rewards_vary)
+        return not (self.extra_outcomes or self.rewards_vary)
 
     @property
-    def blur(self) -> float:
-        """Roughly, the share of the pairs tried again that had another outcome."""
-        return min(self.forks / (self.repeats + 20), 1.0)
+    def aliasing_rate(self) -> float:
+        """Roughly, the share of the pairs tried again that had another outcome, by chance or by what the keys hide."""
+        return min(self.extra_outcomes / (self.retried_pairs + PRIOR_PAIRS), 1.0)
+
+    def graph(self) -> tuple[np.ndarray, np.ndarray]:
+        """``memory.states`` and ``memory.edges``, which are too slow to make anew at every step."""
+        if len(self._graph[1]) != self.n_edges:
+            self._graph = self.memory.states, self.memory.edges
+        return self._graph
 
     def locate(self, key: int) -> int:
         return int(self.memory.index([key])[0])
@@ -73,13 +83,13 @@ class WorldModel:
             state = self.locate(key)
         self._count_try(state, action, target, is_new and target != state, is_new_outcome=count == 1)
         if terminated:
-            self.losses[state, action] += 1
+            self.failures[state, action] += 1
         if reward or count > 1:
             self._compare_reward(edge, target, reward, terminated, seen_before=count > 1)
         self._last_reward[edge], self.ended[edge] = reward, terminated
         self._pending.append((edge, reward, terminated))
         self._solved = False
-        if len(self._pending) >= BATCH:
+        if len(self._pending) >= FLUSH_STEPS:
             self.flush()
         return target
 
@@ -133,14 +143,21 @@ class WorldModel:
             return action
         return -1
 
+    def flush(self) -> None:
+        """Hand the latest steps to the expected values."""
+        edges, rewards, terminated = np.array(self._pending, float).reshape(-1, 3).T
+        self.expected.observe(edges.astype(np.int64), rewards, terminated.astype(bool))
+        self._pending.clear()
+
     def to_arrays(self) -> dict[str, np.ndarray]:
         self.flush()
         rows, outcomes = self._rows[: self.n_states], self.expected.outcomes[: self.n_edges]
+        tallies = self.retried_pairs, self.extra_outcomes, self.has_rewards, self.rewards_vary, self.memory.dropped
         return self.memory.to_arrays() | {
-            "losses": rows["losses"],
+            "losses": rows["failures"],
             "masked": self.masked[: self.n_states],
             "entries": rows["entry"],
-            "sights": rows["sight"],
+            "sights": rows["obs_key"],
             "phases": rows["phase"],
             "odds_by_entry": self.rates.by_entry,
             "odds_by_phase": self.rates.by_phase[: self.rates.n_phases],
@@ -151,7 +168,7 @@ class WorldModel:
             "values": self.expected.values[: self.n_states],
             "goals": np.array(list(self.goals.items())).reshape(-1, 2),
             "presumed": np.array([(edge, *rest) for edge, rest in self._presumed.items()]).reshape(-1, 4),
-            "tallies": np.array([self.repeats, self.forks, self.has_rewards, self.rewards_vary, self.memory.dropped]),
+            "tallies": np.array(tallies),
         }
 
     def restore(self, arrays: Arrays) -> None:
@@ -162,7 +179,7 @@ class WorldModel:
         self._make_room()
         check_indices("actions", edges["action"], self.n_actions)
         np.add.at(self.tries, (edges["source"], edges["action"]), edges["count"])
-        self.losses[:n_states], self.sights[:n_states] = arrays["losses"], arrays["sights"]
+        self.failures[:n_states], self.obs_keys[:n_states] = arrays["losses"], arrays["sights"]
         self.masked[:n_states] = arrays.get("masked", False)  # older files have none
         if self.masked.all(axis=1).any():
             raise ValueError("its masks leave a state no action")
@@ -182,8 +199,8 @@ class WorldModel:
         check_indices("presumed edges", arrays["presumed"][:, 0], n_edges)
         self.goals = {int(state): reward for state, reward in arrays["goals"].tolist()}
         self._presumed = {int(edge): (paid, total, ends) for edge, paid, total, ends in arrays["presumed"].tolist()}
-        self.repeats, self.forks, has_rewards, rewards_vary, self.memory.dropped = arrays["tallies"].tolist()
-        self.has_rewards, self.rewards_vary = bool(has_rewards), bool(rewards_vary)
+        self.retried_pairs, self.extra_outcomes, *flags, self.memory.dropped = arrays["tallies"].tolist()
+        self.has_rewards, self.rewards_vary = map(bool, flags)
 
     def _count_try(self, state: int, action: int, target: int, found: bool, is_new_outcome: bool) -> None:
         tries = self.tries.item(state, action)
@@ -191,16 +208,17 @@ class WorldModel:
         phase = self.phases.item(state)
         if tries:
             self.rates.delay += 1
-            self.repeats += tries == 1
-            self.forks += is_new_outcome
+            self.retried_pairs += tries == 1
+            self.extra_outcomes += is_new_outcome
         else:
             phase = self.rates.count(phase, self.entries.item(state), action, found)
             if not found and self.phases.item(target) < phase:
-                self.rates.set_back()
+                self.rates.penalise_setback()
         if found:
             self.entries[target], self.phases[target] = action, phase
 
     def _compare_reward(self, edge: int, target: int, reward: float, terminated: bool, seen_before: bool) -> None:
+        """Note a new goal, a presumption that was wrong, or a reward that differs from the edge's last."""
         self.has_rewards |= reward != 0
         if edge in self._presumed:
             presumed, *sums = self._presumed.pop(edge)
@@ -225,23 +243,11 @@ class WorldModel:
             self._presumed[edge] = reward, float(outcome["reward"]), float(outcome["ends"])
             outcome["reward"], outcome["ends"] = reward * outcome["count"], terminated * outcome["count"]
 
-    def flush(self) -> None:
-        edges, rewards, terminated = np.array(self._pending, float).reshape(-1, 3).T
-        self.expected.observe(edges.astype(np.int64), rewards, terminated.astype(bool))
-        self._pending.clear()
-
     def _make_room(self) -> None:
         self._rows = grown(self._rows, self.n_states + 1, 2**31)
         self._masks = grown(self._masks, len(self._rows), 2**31)
         self.masked = self._masks["masked"]
         self._last = grown(self._last, self.n_edges + 1, 2**31)
-        self.tries, self.losses = self._rows["tries"], self._rows["losses"]
-        self.entries, self.phases, self.sights = self._rows["entry"], self._rows["phase"], self._rows["sight"]
+        self.tries, self.failures = self._rows["tries"], self._rows["failures"]
+        self.entries, self.phases, self.obs_keys = self._rows["entry"], self._rows["phase"], self._rows["obs_key"]
         self._last_reward, self.ended = self._last["reward"], self._last["ended"]
-
-
-def check_indices(name: str, values: np.ndarray, limit: int, low: int = 0) -> np.ndarray:
-    """Return saved ``values`` if all lie from ``low`` to below ``limit``: compiled code checks no bounds."""
-    if values.size and not low <= values.min() <= values.max() < limit:
-        raise ValueError(f"its {name} are out of range")
-    return values

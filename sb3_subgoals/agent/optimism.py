@@ -1,4 +1,4 @@
-"""Where to explore when actions have several outcomes: values that expect news from each seldom tried action.
+"""Where to explore when actions have several outcomes: values that expect a discovery from seldom tried actions.
 
 They give a policy and not a plan, so it recovers from every slip, and it weighs a risky way to a new place against a
 safe way to a less new one.
@@ -9,50 +9,49 @@ import numpy as np
 from sb3_subgoals._support.jit import kernel
 from sb3_subgoals.agent.model import WorldModel
 
-DISCOUNT = 0.99
-BACKUPS_PER_STEP = 20
-ENDING_SHARE = 0.4  # of a try, for one that ended its episode: that is where rare, large rewards tend to be
+DISCOUNT = 0.99  # looks about 100 steps ahead
+BACKUPS_PER_STEP = 20  # a fixed ration, so that a step's cost does not grow with the graph
+FAILURE_WEIGHT = 0.4  # of a try, for one that ended its episode: that is where rare, large rewards tend to be
 
 
 class OptimisticValues:
-    """Each state's discounted chance of news."""
+    """Each state's discounted chance of a discovery."""
 
     def __init__(self, model: WorldModel) -> None:
         self.model = model
         self._values, self._sums = np.ones(0), np.zeros(model.n_actions)
-        self._n_edges, self._cursor = -1, 0
+        self._cursor = 0
 
     def best_action(self, state: int, start: int, draw: float) -> int:
         """Back up a few states in turn, then this one. An episode's end leads to ``start``; ``draw`` breaks ties."""
         model = self.model
-        if self._n_edges != model.n_edges:
-            self._n_edges, self._states, self._edges = model.n_edges, model.memory.states, model.memory.edges
-            if len(self._values) < len(model.tries):
-                self._values = np.concatenate([self._values, np.ones(len(model.tries) - len(self._values))])
+        if len(self._values) < len(model.tries):
+            self._values = np.concatenate([self._values, np.ones(len(model.tries) - len(self._values))])
         action, self._cursor = _back_up_and_choose(
-            self._states, self._edges, model.ended, model.tries, model.losses, model.masked, self._values, self._sums,
+            *model.graph(), model.ended, model.tries, model.failures, model.masked, self._values, self._sums,
             state, max(start, 0), self._cursor, int(draw * model.n_actions),
         )  # fmt: skip
         return action
 
 
 @kernel
-def optimistic_value(onward: float, tries: int, endings: int) -> float:
-    """Q(s, a): its own chance of news, or that where it leads, given as a sum over its tries.
+def optimistic_value(onward: float, tries: int, failures: int) -> float:
+    """Q(s, a): its own chance of a discovery, or that of where it leads, given as a sum over its tries.
 
-    Adding the two would make much stale ground nearby worth more than fresh ground far off.
+    Adding the two would make many well-known states nearby worth more than new ones far off.
 
     >>> optimistic_value(0.0, 3, 0)
     0.25
     """
-    return max(1 / (tries - (1 - ENDING_SHARE) * endings + 1), DISCOUNT * onward / max(tries, 1))
+    return max(1 / (tries - (1 - FAILURE_WEIGHT) * failures + 1), DISCOUNT * onward / max(tries, 1))
 
 
 @kernel
 def _back_up_and_choose(
-    states: np.ndarray, edges: np.ndarray, ended: np.ndarray, tries: np.ndarray, losses: np.ndarray,
+    states: np.ndarray, edges: np.ndarray, ended: np.ndarray, tries: np.ndarray, failures: np.ndarray,
     masked: np.ndarray, values: np.ndarray, sums: np.ndarray, here: int, start: int, cursor: int, first: int,
 ) -> tuple[int, int]:  # fmt: skip
+    """The best action ``here``, where ties go to the ``first``, and the cursor for the next call."""
     best = first
     for turn in range(BACKUPS_PER_STEP + 1):
         state = here
@@ -67,7 +66,7 @@ def _back_up_and_choose(
         top = 0.0
         for offset in range(len(sums)):
             action = (first + offset) % len(sums)
-            value = optimistic_value(sums[action], tries[state, action], losses[state, action])
+            value = optimistic_value(sums[action], tries[state, action], failures[state, action])
             if value > top and not masked[state, action]:
                 top, best = value, action
         values[state] = top

@@ -14,7 +14,7 @@ from sb3_subgoals.encoders.actions import ActionList, mask_method
 from sb3_subgoals.encoders.batches import batch_of
 from sb3_subgoals.saving import FilePath
 
-MAX_OPTIONS = 32
+MAX_OPTIONS = 32  # by default; each is one more action for the learner to try
 
 
 class SubgoalOptions(gym.Wrapper, gym.utils.RecordConstructorArgs):
@@ -62,7 +62,7 @@ class SubgoalOptions(gym.Wrapper, gym.utils.RecordConstructorArgs):
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         observation, info = self.env.reset(seed=seed, options=options)
-        self._note(observation, info)
+        self._locate(observation, info)
         return observation, info
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
@@ -73,7 +73,7 @@ class SubgoalOptions(gym.Wrapper, gym.utils.RecordConstructorArgs):
             move = int(self._allowed.argmax())
         while True:
             observation, reward, terminated, truncated, info = self.env.step(self._actions[move])
-            self._note(observation, info, over=terminated or truncated)
+            self._locate(observation, info, over=terminated or truncated)
             total, steps = total + float(reward), steps + 1
             if terminated or truncated or steps == self.max_steps or (move := self._move_to(goal)) < 0:
                 return observation, total, terminated, truncated, info | {"env_steps": steps}
@@ -92,7 +92,7 @@ class SubgoalOptions(gym.Wrapper, gym.utils.RecordConstructorArgs):
         move = self._hierarchy.first_action(self._state, int(goal))
         return move if move >= 0 and self._allowed[move] else -1
 
-    def _note(self, observation: Any, info: dict[str, Any], over: bool = False) -> None:
+    def _locate(self, observation: Any, info: dict[str, Any], over: bool = False) -> None:
         keys = self._observer.encoder.encode(batch_of(self._observer.space, observation), [info])
         self._state = int(self._memory.index(keys)[0])
         if self._masks and not over:

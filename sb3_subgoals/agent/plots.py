@@ -13,7 +13,7 @@ from sb3_subgoals.values.subgoal import SubgoalValues
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-MAX_PANELS = 6
+MAX_PANELS = 6  # side by side
 MAX_LINKS_DRAWN = 10  # for each subgoal; more would hide the map
 
 

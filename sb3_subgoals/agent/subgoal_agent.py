@@ -1,8 +1,7 @@
 """``SubgoalAgent``: the paper's agent behind SB3's interface."""
 
-import os
 import time
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,50 +13,26 @@ from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback
 from stable_baselines3.common.utils import configure_logger
 from stable_baselines3.common.vec_env import VecEnv
 
-from sb3_subgoals._support.checks import check_choice, check_count, check_flag, check_size
+from sb3_subgoals._support.checks import check_count, check_flag
 from sb3_subgoals._support.interrupts import HeldInterrupt
-from sb3_subgoals.agent.adapters import Adapter, Observer, Step, list_actions, make_adapter, stacks_frames
+from sb3_subgoals.agent.adapters import Adapter, EnvStep, Observer, list_actions, make_adapter
 from sb3_subgoals.agent.bisection import BisectingEncoder, has_few_reals
-from sb3_subgoals.agent.learner import EXPLORATIONS, Learner
 from sb3_subgoals.agent.model import WorldModel
-from sb3_subgoals.agent.policy import LOST, Policy
+from sb3_subgoals.agent.policy import Decision, Policy
 from sb3_subgoals.agent.rollout import Rollout
+from sb3_subgoals.agent.settings import AgentSettings
 from sb3_subgoals.agent.spaces import space_from_data, space_to_data
-from sb3_subgoals.encoders import StateKey, make_encoder
+from sb3_subgoals.agent.trainer import Trainer
+from sb3_subgoals.encoders import make_encoder
 from sb3_subgoals.encoders.actions import ActionList
 from sb3_subgoals.encoders.batches import describe
-from sb3_subgoals.encoders.choice import EncoderOption
-from sb3_subgoals.encoders.ignoring import IgnoreOption, plain_ignore
 from sb3_subgoals.graph.hierarchy import Hierarchy
-from sb3_subgoals.graph.memory import MAX_STATES, NeighbourMemory
+from sb3_subgoals.graph.memory import NeighbourMemory
 from sb3_subgoals.planning.live_envs import refuse_whole_result
 from sb3_subgoals.saving import FilePath, SaveFileError, blame_file, read_file, write_file
+from sb3_subgoals.wrappers.stack import encoder_for, stacks_frames
 
 FILE_KIND = "SubgoalAgent"
-
-
-@dataclass(kw_only=True)
-class Settings:
-    """The options of ``SubgoalAgent``."""
-
-    encoder: EncoderOption = "auto"
-    ignore: IgnoreOption = None
-    gamma: float = 0.995
-    exploration: str = "frontier"
-    early_resets: bool = True
-    max_states: int = MAX_STATES
-    verbose: int = 0
-    tensorboard_log: str | None = None
-
-    def __post_init__(self) -> None:
-        self.ignore = plain_ignore(self.ignore)
-        self.gamma = check_size("gamma", self.gamma)
-        if not 0 < self.gamma < 1:
-            raise ValueError(f"gamma must lie between 0 and 1, both excluded; got {self.gamma}")
-        check_choice("exploration", self.exploration, EXPLORATIONS)
-        self.early_resets, self.max_states = bool(self.early_resets), check_count("max_states", self.max_states)
-        self.verbose = check_count("verbose", int(self.verbose), low=0)
-        self.tensorboard_log = None if self.tensorboard_log is None else os.fspath(self.tensorboard_log)
 
 
 class SubgoalAgent:
@@ -74,28 +49,27 @@ class SubgoalAgent:
         ``max_states``, and SB3's ``verbose`` and ``tensorboard_log``.
     """
 
-    learner: Learner
+    trainer: Trainer
     _actions: list[Any]
     _custom_logger: bool
-    _last_state: list[tuple[int, int, int]]
+    _decisions: list[Decision]
     _policy: Policy
 
     def __init__(self, env: GymEnv | str, seed: int | None = None, **options: Any) -> None:
-        adapter, settings = make_adapter(env), Settings(**options)
-        if settings.encoder == "auto" and adapter.is_wrapped(StateKey):
-            settings.encoder = "info"
-        self._set_up(adapter.observation_space, adapter.action_space, settings, stacks_frames(adapter), seed)
+        adapter, settings = make_adapter(env), AgentSettings(**options)
+        settings.encoder = encoder_for(adapter.env, settings.encoder)
+        self._set_up(adapter.observation_space, adapter.action_space, settings, stacks_frames(adapter.env), seed)
         self._attach(adapter, self.seed)
 
     @property
     def memory(self) -> NeighbourMemory:
         """Every transition seen. Its actions are numbered from 0."""
-        return self.learner.model.memory
+        return self.trainer.model.memory
 
     @property
     def hierarchy(self) -> Hierarchy:
         """The levels of subgoals over ``memory``."""
-        return self.learner.model.hierarchy()
+        return self.trainer.model.hierarchy()
 
     @property
     def subgoals(self) -> np.ndarray:
@@ -122,23 +96,23 @@ class SubgoalAgent:
         if not self._custom_logger:
             settings = self.settings
             self.logger = configure_logger(settings.verbose, settings.tensorboard_log, tb_log_name, reset_num_timesteps)
-        self._started, logged = (time.perf_counter(), self.num_timesteps), self.learner.episodes
+        self._started, logged = (time.perf_counter(), self.num_timesteps), self.trainer.episodes
         hook = self._init_callback(callback, progress_bar)
         hook.on_training_start(locals(), globals())
         hook.on_rollout_start()
         with HeldInterrupt() as interrupt:
             while self.num_timesteps < total_timesteps and not interrupt.asked:
-                actions, step, keys_changed = rollout.step(self.learner, self.settings.early_resets)
+                actions, step, keys_changed = rollout.step(self.trainer, self.settings.early_resets)
                 self.num_timesteps += len(actions)
                 if keys_changed:
-                    self._start_learner()
+                    self._start_trainer()
                     rollout.running, logged = [], 0
                 if callback is not None or progress_bar:
                     hook.update_locals(_callback_locals(actions, step))
                     if not hook.on_step():
                         break
-                if log_interval and self.learner.episodes >= logged + log_interval:
-                    logged = self.learner.episodes
+                if log_interval and self.trainer.episodes >= logged + log_interval:
+                    logged = self.trainer.episodes
                     hook.on_rollout_end()
                     self.dump_logs()
                     hook.on_rollout_start()
@@ -165,23 +139,26 @@ class SubgoalAgent:
         """
         refuse_whole_result(observation, self.observation_space)
         batch, is_batch = self.observer.as_batch(observation)
-        sights = self.observer.sights(batch)
-        if state is None and episode_start is None and len(self._last_state) == len(sights):
-            memories = self._last_state  # callers that drop the state get it back
+        obs_keys = self.observer.obs_keys(batch)
+        count = len(obs_keys)
+        if state is not None:
+            previous = [Decision(*row) for row in np.reshape(state[0], (count, 3)).tolist()]
+        elif episode_start is None and len(self._decisions) == count:
+            previous = self._decisions  # callers that drop the state get it back
         else:
-            memories = [LOST] * len(sights) if state is None else np.reshape(state[0], (len(sights), 3)).tolist()
-        starts = [None] * len(sights) if episode_start is None else np.ravel(episode_start).astype(bool).tolist()
+            previous = [Decision()] * count
+        starts = [None] * count if episode_start is None else np.ravel(episode_start).astype(bool).tolist()
         target = -1 if goal is None else self._state_of(goal)
-        allowed: list[Any] = [None] * len(sights)
+        allowed: list[Any] = [None] * count
         if action_masks is not None:
-            allowed = list(map(ActionList(self.action_space).allowed, np.reshape(action_masks, (len(sights), -1))))
-        chosen = [self._policy.act(*row, target) for row in zip(sights, memories, starts, allowed, strict=True)]
-        for row, (_, located, _) in enumerate(chosen):
-            if located < 0:  # a known state is one that the env did show, whatever its space says
+            allowed = list(map(ActionList(self.action_space).allowed, np.reshape(action_masks, (count, -1))))
+        decisions = [self._policy.act(*row, target) for row in zip(obs_keys, previous, starts, allowed, strict=True)]
+        for row, decision in enumerate(decisions):
+            if decision.state < 0:  # a known state is one that the env did show, whatever its space says
                 self.observer.check_in_space(batch, row)
-        self._last_state = chosen
-        actions = np.array([self._actions[action] for _, _, action in self._last_state])
-        return actions if is_batch else actions[0, ...], (np.array(self._last_state),)
+        self._decisions = decisions
+        actions = np.array([self._actions[decision.action] for decision in decisions])
+        return actions if is_batch else actions[0, ...], (np.array(decisions),)
 
     def route(self, start: int, goal: int) -> list[Any] | None:
         """The actions of the shortest known route between two keys, planned on the hierarchy; None if there is none."""
@@ -191,7 +168,7 @@ class SubgoalAgent:
     def save(self, path: FilePath) -> None:
         """Write all that was learned. As in SB3, a path without a suffix gets ``.zip``."""
         self._file_episodes()
-        learner, settings = self.learner, self.settings
+        trainer, settings = self.trainer, self.settings
         header = {
             "settings": asdict(replace(settings, encoder="function") if callable(settings.encoder) else settings),
             "observation_space": space_to_data(self.observation_space),
@@ -201,7 +178,7 @@ class SubgoalAgent:
             "num_timesteps": self.num_timesteps,
             "rng": self._rng.bit_generator.state,
         }
-        parts: dict[str, Any] = {"model": learner.model, "archive": learner.archive, "learner": learner}
+        parts: dict[str, Any] = {"model": trainer.model, "archive": trainer.archive, "learner": trainer}
         groups = {name: part.to_arrays() for name, part in (parts | {"encoder": self.observer.encoder}).items()}
         write_file(path if Path(path).suffix else f"{path}.zip", FILE_KIND, header, groups)
 
@@ -215,7 +192,7 @@ class SubgoalAgent:
         path = path if Path(path).is_file() or not Path(f"{path}.zip").is_file() else f"{path}.zip"
         header, groups = read_file(path, FILE_KIND)
         with blame_file(path):
-            saved = Settings(**header["settings"])
+            saved = AgentSettings(**header["settings"])
         settings = replace(saved, **options)
         if ("function" if callable(settings.encoder) else settings.encoder) != saved.encoder:
             raise SaveFileError(f"{path} holds keys from the encoder {saved.encoder!r}. Pass that as encoder=.")
@@ -228,11 +205,11 @@ class SubgoalAgent:
             observations, actions = (space_from_data(header[name]) for name in ("observation_space", "action_space"))
             agent._set_up(observations, actions, settings, check_flag("stacked", header["stacked"]), header["seed"])
             agent.num_timesteps, agent._rng.bit_generator.state = int(header["num_timesteps"]), header["rng"]
-            learner = agent.learner
+            trainer = agent.trainer
             agent.observer.encoder.restore(groups.get("encoder", {}))
-            learner.model.restore(groups["model"])
-            learner.archive.restore(groups["archive"], learner.model.n_states, learner.model.n_actions)
-            learner.restore(groups["learner"])
+            trainer.model.restore(groups["model"])
+            trainer.archive.restore(groups["archive"], trainer.model.n_states, trainer.model.n_actions)
+            trainer.restore(groups["learner"])
         if env is not None:
             agent._attach(make_adapter(env), agent._next_seed())
         return agent
@@ -240,7 +217,7 @@ class SubgoalAgent:
     def set_env(self, env: GymEnv | str, force_reset: bool = True) -> None:
         """Go on in an env with the same states and moves. Its rewards, starts and time limit may differ."""
         self._attach(make_adapter(env), self._next_seed())
-        self.learner.change_env()
+        self.trainer.change_env()
 
     def check_spaces(self, observation_space: gym.Space, action_space: gym.Space) -> None:
         """Refuse spaces other than the agent's."""
@@ -259,21 +236,21 @@ class SubgoalAgent:
 
     def dump_logs(self) -> None:
         """Write the current figures to the logger."""
-        model, recent, (since, steps) = self.learner.model, self._require_env().recent, self._started
+        model, recent, (since, steps) = self.trainer.model, self._require_env().recent, self._started
         if recent:
             self.logger.record("rollout/ep_rew_mean", sum(score for score, _ in recent) / len(recent))
             self.logger.record("rollout/ep_len_mean", sum(length for _, length in recent) / len(recent))
         self.logger.record("agent/states", model.n_states)
         self.logger.record("agent/goals", len(model.goals))
-        self.logger.record("agent/blur", model.blur)
+        self.logger.record("agent/blur", model.aliasing_rate)
         self.logger.record("agent/dropped", model.memory.dropped)
-        self.logger.record("time/episodes", self.learner.episodes, exclude="tensorboard")
+        self.logger.record("time/episodes", self.trainer.episodes, exclude="tensorboard")
         self.logger.record("time/fps", int((self.num_timesteps - steps) / max(time.perf_counter() - since, 1e-9)))
         self.logger.record("time/total_timesteps", self.num_timesteps, exclude="tensorboard")
         self.logger.dump(self.num_timesteps)
 
     def _set_up(
-        self, observations: gym.Space, actions: gym.Space, settings: Settings, stacked: bool, seed: int | None
+        self, observations: gym.Space, actions: gym.Space, settings: AgentSettings, stacked: bool, seed: int | None
     ) -> None:
         self.observation_space, self.action_space, self.settings = observations, actions, settings
         self.seed = None if seed is None else check_count("seed", seed, low=0)
@@ -284,13 +261,13 @@ class SubgoalAgent:
         self.logger, self._custom_logger = Logger(None, []), False
         self._actions, self._stacked, self._rng = list_actions(actions), stacked, np.random.default_rng(self.seed)
         self._rollout: Rollout | None = None
-        self._start_learner()
+        self._start_trainer()
 
-    def _start_learner(self) -> None:
+    def _start_trainer(self) -> None:
         model = WorldModel(len(self._actions), self.settings.gamma, self.settings.max_states)
-        self.learner = Learner(model, self._rng, self.settings.exploration)
-        self._policy = Policy(self.learner, self.observer.privileged)
-        self._last_state = []
+        self.trainer = Trainer(model, self._rng, self.settings.exploration)
+        self._policy = Policy(self.trainer, self.observer.privileged)
+        self._decisions = []
 
     def _attach(self, adapter: Adapter, seed: int | None) -> None:
         self.check_spaces(adapter.observation_space, adapter.action_space)
@@ -306,10 +283,10 @@ class SubgoalAgent:
 
     def _file_episodes(self) -> None:
         for episode in self._rollout.running if self._rollout else ():
-            self.learner.offer(episode)
+            self.trainer.keep_if_best(episode)
 
     def _state_of(self, key: int) -> int:
-        if (state := self.learner.model.locate(key)) < 0:
+        if (state := self.trainer.model.locate(key)) < 0:
             raise KeyError(f"state {key} is not in memory")
         return state
 
@@ -321,6 +298,6 @@ class SubgoalAgent:
         return hook
 
 
-def _callback_locals(actions: list[Any], step: Step) -> dict[str, Any]:
+def _callback_locals(actions: list[Any], step: EnvStep) -> dict[str, Any]:
     dones, rewards = np.logical_or(step.terminated, step.truncated), np.array(step.rewards)
     return {"actions": actions, "new_obs": step.batch, "rewards": rewards, "dones": dones, "infos": step.infos}

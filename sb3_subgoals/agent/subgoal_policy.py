@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from sb3_subgoals.agent.model import WorldModel
+from sb3_subgoals.agent.model import MAX_SWEEPS, WorldModel
 from sb3_subgoals.values.subgoal import subgoal_value
 
-MAX_GOALS = 64
-MAX_SWEEPS = 3000
+MAX_GOALS = 64  # each takes a search and a column of distances; with more, value iteration is cheaper
 
 
 class SubgoalPolicy:
@@ -25,7 +24,7 @@ class SubgoalPolicy:
         moves = ~ended & (edges["source"] != edges["target"])
         usual = float(rewards[moves].min(initial=0.0))
         chosen = np.flatnonzero(ended | (rewards > usual))
-        self._step_cost, self.goals = -usual, edges[chosen[: MAX_GOALS * (len(chosen) <= MAX_GOALS)]]
+        self._step_cost, self.goals = -usual, edges[chosen] if len(chosen) <= MAX_GOALS else edges[:0]
         if len(self.goals):
             self._hierarchy = model.hierarchy()
             self._steps = np.column_stack([self._hierarchy.distances_to(state) for state in self.goals["source"]])

@@ -8,14 +8,16 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.type_aliases import PolicyPredictor
 
-from sb3_subgoals._support.layers import is_named, layers
+from sb3_subgoals._support.extras import is_instance
+from sb3_subgoals._support.layers import layers
 
 Step = tuple[np.ndarray, np.ndarray, Any, Any]  # actions, dones, new observations, infos
 
 
 def check_demonstrator(demonstrator: PolicyPredictor, model: BaseAlgorithm) -> None:
     """A planner simulates from its own env's state, so that must be the learner's env."""
-    if is_named(demonstrator, {"Planner"}) and list(layers(vars(demonstrator)["env"]))[-1] not in layers(model.env):
+    plans = is_instance(demonstrator, "sb3_subgoals.planning", "Planner")
+    if plans and list(layers(vars(demonstrator)["env"]))[-1] not in layers(model.env):
         raise ValueError("The demonstrator plans in another env than the learner's. Use Planner(model.get_env()).")
 
 

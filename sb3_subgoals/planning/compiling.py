@@ -2,17 +2,25 @@
 
 import hashlib
 import inspect
+import logging
 import re
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from numba import njit, typeof, types
-from numba.core.typing.templates import AttributeTemplate
-from numba.extending import infer_getattr, overload_method, register_jitable
+from numba import njit, types
+from numba.core import event
+from numba.extending import overload_method, register_jitable
 
 from sb3_subgoals._support import jit
+from sb3_subgoals._support.internals import (
+    let_fields_shadow_methods,
+    machine_code,
+    name_cache_files,
+    reference_counting,
+)
 from sb3_subgoals._support.jit import Function
 
 Class = TypeVar("Class", bound=type)
@@ -20,26 +28,28 @@ Class = TypeVar("Class", bound=type)
 _METHODS: dict[str, dict[type, Callable[..., Any]]] = {}
 _PACKAGE = __name__.partition(".")[0]
 # With no reference counts and no calls, handing on a tuple of arrays costs nothing.
-_OPTIONS = {"_nrt": False, "forceinline": True, "error_model": "numpy"}
+_OPTIONS = {**reference_counting(False), "forceinline": True, "error_model": "numpy"}
+
+let_fields_shadow_methods()
 
 
 @cache
 def _digest(folder: Path) -> str:
     """Of the files in a folder that hold compiled code."""
     sources = [path.read_bytes() for path in sorted(folder.rglob("*.py"))]
-    compiled = [source for source in sources if re.search(rb"@(jitable|kernel|lean_kernel|compiled_methods)", source)]
+    compiled = [source for source in sources if re.search(rb"@(jitable|\w+_kernel|compiled_methods)", source)]
     return hashlib.sha256(b"".join(compiled)).hexdigest()[:12]
 
 
-def kernel(function: Function, **options: Any) -> Function:
+def search_kernel(function: Function, **options: Any) -> Function:
     """Always compiled, and cached on disk under a name that changes with any code that it may call."""
-    function.__qualname__ += f"_{_digest(Path(__file__).parent)}"
+    name_cache_files(function, f"{function.__qualname__}_{_digest(Path(__file__).parent)}")
     return jit.kernel(function, **options)
 
 
 def lean_kernel(function: Function) -> Function:
-    """A :func:`kernel` that allocates no arrays, and so need not count references to each row that it reads."""
-    return kernel(function, _nrt=False, error_model="numpy")
+    """A :func:`search_kernel` that allocates no arrays, and so need not count references to each row that it reads."""
+    return search_kernel(function, **reference_counting(False), error_model="numpy")
 
 
 def jitable(function: Function) -> Function:
@@ -49,7 +59,7 @@ def jitable(function: Function) -> Function:
 
 def allocating(function: Function) -> Function:
     """As :func:`jitable`, for a function that allocates."""
-    return cast(Function, register_jitable(_nrt=True)(function))
+    return cast(Function, register_jitable(**reference_counting(True))(function))
 
 
 def is_built_in(cls: type) -> bool:
@@ -94,15 +104,6 @@ def _expose(name: str, signature: inspect.Signature) -> None:
     overload_method(types.BaseNamedTuple, name, **options)(implementation)
 
 
-def _field_type(self: Any, named_tuple: Any, name: str) -> Any:
-    return named_tuple[named_tuple.fields.index(name)] if name in named_tuple.fields else None
-
-
-# numba offers an exposed method on every NamedTuple in the process. A field of the same name must come first.
-for _key in (types.NamedTuple, types.NamedUniTuple):
-    infer_getattr(type("FieldsFirst", (AttributeTemplate,), {"key": _key, "generic_resolve": _field_type}))
-
-
 @cache
 def compile_for(function: Function, model: type) -> Function:
     """Compile a :func:`jitable` function for one class of model. The result releases the GIL."""
@@ -115,16 +116,15 @@ def compile_for(function: Function, model: type) -> Function:
     def entry(*arguments: Any) -> Any:
         return function(*arguments)
 
-    entry.__qualname__ = f"{function.__name__}_{model.__name__}_{_digest(Path(inspect.getfile(model)).parent)}"
-    compiled: Any = kernel(entry)
-    compiled.targetoptions["nogil"] = True
-    return cast(Function, compiled)
+    folder = Path(inspect.getfile(model)).parent
+    name_cache_files(entry, f"{function.__name__}_{model.__name__}_{_digest(folder)}")
+    return cast(Function, search_kernel(entry, nogil=True))
 
 
 def preload(function: Any, *arguments: Any) -> None:
     """Compile or load a kernel for such arguments now, so that its first use does not hold up a later step."""
     if not jit.DISABLED:
-        function.compile(tuple(map(typeof, arguments)))
+        machine_code(function, *arguments)
 
 
 def bind(dispatcher: Any) -> Callable[..., Any]:
@@ -134,13 +134,37 @@ def bind(dispatcher: Any) -> Callable[..., Any]:
     """
     if jit.DISABLED:
         return dispatcher
-    machine_code = None
+    compiled = None
 
     def call(*arguments: Any) -> Any:
-        nonlocal machine_code
-        if machine_code is None:
-            # The entry points take their arguments as one tuple.
-            machine_code = dispatcher.compile((typeof(arguments),))
-        return machine_code(arguments)
+        nonlocal compiled
+        # The entry points take their arguments as one tuple.
+        compiled = compiled or machine_code(dispatcher, arguments)
+        return compiled(arguments)
 
     return call
+
+
+class _CompileNotice(event.Listener):
+    """numba sends this event only when its disk cache lacks the code."""
+
+    given = False
+
+    def on_start(self, started: Any) -> None:
+        if not self.given and started.data["dispatcher"].py_func.__module__.startswith(__package__):
+            self.given = True
+            logging.getLogger(_PACKAGE).warning(
+                "sb3_subgoals is compiling its search, which can take half a minute. Later runs load it from numba's "
+                "cache, except with a forward model of your own."
+            )
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+_notice = _CompileNotice()
+
+
+def announcing_compilation() -> AbstractContextManager[Any]:
+    """A block in which the first compilation of any search's code is logged, once in a process."""
+    return event.install_listener("numba:compile", _notice)

@@ -5,13 +5,13 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces, wrappers
-from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecEnv
-from stable_baselines3.common.vec_env.util import dict_to_obs
 
+from sb3_subgoals._support.extras import is_instance
+from sb3_subgoals._support.internals import latest_observations, worker_envs
 from sb3_subgoals._support.layers import layers
 from sb3_subgoals.planning.simulators.actions import number_actions
-from sb3_subgoals.planning.simulators.attributes import active_layers, held_objects, is_instance
+from sb3_subgoals.planning.simulators.attributes import active_layers, held_objects
 from sb3_subgoals.planning.simulators.finalizers import drop_finalizers
 
 FOREIGN_OBSERVATION = (
@@ -38,10 +38,7 @@ def live_envs(env: gym.Env | VecEnv) -> list[gym.Env]:
     inner = env.unwrapped
     if isinstance(inner, DummyVecEnv):
         return list(inner.envs)
-    if inner.get_attr("__class__", 0)[0] is Monitor:  # its open file cannot be sent
-        copies = inner.get_attr("env")
-    else:
-        copies = [step.__self__ for step in inner.get_attr("step")]
+    copies = worker_envs(inner)
     drop_finalizers(held_objects(copies))
     return copies
 
@@ -77,7 +74,7 @@ def split(batch: Any) -> list[Any]:
 def unwrapped_observations(env: gym.Env | VecEnv) -> list[Any] | None:
     """The sub-envs' latest observations, before any VecEnv wrapper has changed them, where they are on record."""
     inner = env.unwrapped
-    return split(dict_to_obs(inner.observation_space, inner.buf_obs)) if isinstance(inner, DummyVecEnv) else None
+    return split(latest_observations(inner)) if isinstance(inner, DummyVecEnv) else None
 
 
 def has_been_reset(live: gym.Env) -> bool:

@@ -11,6 +11,7 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_subgoals._support.checks import check_count, check_size
 from sb3_subgoals.encoders.actions import mask_method
+from sb3_subgoals.planning.compiling import announcing_compilation
 from sb3_subgoals.planning.controller import Controller
 from sb3_subgoals.planning.live_envs import (
     FOREIGN_OBSERVATION,
@@ -141,7 +142,8 @@ class Planner:
             if wrapped and own is None and (raw := current_observation(live)) is not None:
                 shown = raw
             budget = self.budget or (_UNLIMITED if deadline else None)
-            number = controller.act(live, shown, bool(starts[index]), budget, deadline)
+            with announcing_compilation():
+                number = controller.act(live, shown, bool(starts[index]), budget, deadline)
             if budget is None:
                 self.budget = controller.budget
             numbered = controller.sync.actions

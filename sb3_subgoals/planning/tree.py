@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sb3_subgoals.planning.compiling import jitable, kernel
+from sb3_subgoals.planning.compiling import jitable, search_kernel
 
 ROOT, NONE = 0, -1
 MAX_NODES = 1 << 18
@@ -75,7 +75,7 @@ def has_room(tree: Tree, count: int) -> bool:
     return tree.size[0] + count < len(tree.nodes)
 
 
-@kernel
+@search_kernel
 def add_node(nodes: np.ndarray, size: np.ndarray, parent: int, length: int) -> int:
     """Append a node, below ``parent`` unless that is NONE. The caller has checked that there is room."""
     index = size[0]
@@ -99,7 +99,7 @@ def uct_score(mean: float, lowest: float, highest: float, exploration_term: floa
     return (mean - lowest) * (1 / (highest - lowest + 1)) + exploration_term
 
 
-@kernel
+@search_kernel
 def select_child(nodes: np.ndarray, parent: int, exploration: float, draw: float) -> int:
     """The child with the best UCT score; ``draw``, uniform on [0, 1), breaks ties.
 
@@ -126,7 +126,7 @@ def select_child(nodes: np.ndarray, parent: int, exploration: float, draw: float
     return best
 
 
-@kernel
+@search_kernel
 def back_up(nodes: np.ndarray, index: int, value: float, discount: float) -> None:
     """Record a return from a node's state at the node and its ancestors."""
     while index != NONE:
@@ -139,7 +139,7 @@ def back_up(nodes: np.ndarray, index: int, value: float, discount: float) -> Non
         index = node.parent
 
 
-@kernel
+@search_kernel
 def find_child(tree: Tree, parent: int, row: int, length: int) -> int:
     """The child with the same behaviour or the same macro-action as a scratch row, or NONE."""
     child = tree.nodes[parent].child
@@ -160,7 +160,7 @@ def _same(table: np.ndarray, first: int, second: int, columns: int) -> bool:
     return column == columns
 
 
-@kernel
+@search_kernel
 def copy_row(actions: np.ndarray, behaviours: np.ndarray, source: int, target: int) -> None:
     for column in range(actions.shape[1]):
         actions[target, column] = actions[source, column]
@@ -168,7 +168,7 @@ def copy_row(actions: np.ndarray, behaviours: np.ndarray, source: int, target: i
         behaviours[target, column] = behaviours[source, column]
 
 
-@kernel
+@search_kernel
 def reroot(tree: Tree, root: int) -> None:
     """Keep only what lies below ``root``, with its unfinished low-level searches, and pack it at the front."""
     nodes = tree.nodes

@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from sb3_subgoals._support.checks import check_choice, check_flag, check_size
+from sb3_subgoals._support.internals import collecting_learner
 from sb3_subgoals.encoders import Encoder
 from sb3_subgoals.encoders.batches import describe
 from sb3_subgoals.encoders.choice import ENCODERS
@@ -19,7 +20,6 @@ from sb3_subgoals.shaping.options import Options
 from sb3_subgoals.shaping.progress import Progress
 from sb3_subgoals.shaping.rewards import TaskRewards
 from sb3_subgoals.shaping.shaper import Shaper
-from sb3_subgoals.wrappers import stack
 from sb3_subgoals.wrappers.migration import upgrade_format_1
 from sb3_subgoals.wrappers.report import describe_run
 
@@ -160,7 +160,7 @@ class ShaperAccess:
         if self._calls & (self._calls - 1) and self._calls % CHECK_FREQ:
             return
         shaper = self.shaper
-        if stack.collecting_learner() is None:
+        if collecting_learner() is None:
             return
         shaper.diagnostics.note(
             "evaluation",

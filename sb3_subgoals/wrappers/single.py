@@ -4,9 +4,8 @@ from typing import Any
 
 import gymnasium as gym
 
-from sb3_subgoals._support.layers import layers
-from sb3_subgoals.encoders import StateKey
-from sb3_subgoals.encoders.batches import batch_of, counts_frames_first
+from sb3_subgoals._support.internals import hide_bonus, is_zoo_evaluation
+from sb3_subgoals.encoders.batches import batch_of
 from sb3_subgoals.shaping.options import Options
 from sb3_subgoals.shaping.shaper import Shaper, report_no_bonus
 from sb3_subgoals.wrappers import stack
@@ -33,18 +32,11 @@ class SubgoalReward(ShaperAccess, gym.Wrapper, gym.utils.RecordConstructorArgs):
             )
         gym.utils.RecordConstructorArgs.__init__(self, _disable_deepcopy=True, **options)
         gym.Wrapper.__init__(self, env)
-
-        def is_wrapped(kind: type[gym.Wrapper]) -> bool:
-            return any(isinstance(layer, kind) for layer in layers(env))
-
-        stack.check_inner_layers(is_wrapped, SubgoalReward)
+        stack.check_inner_layers(env, SubgoalReward)
         settings = Options(**options)
-        settings.evaluation |= stack.is_zoo_evaluation()
-        if settings.encoder == "auto" and is_wrapped(StateKey):
-            settings.encoder = "info"
-        stacked = is_wrapped(gym.wrappers.FrameStackObservation)
-        stacked = stacked and counts_frames_first(env.observation_space, env.get_wrapper_attr("stack_size"))
-        self.shaper = Shaper(env.observation_space, env.action_space, 1, settings, stacked=stacked)
+        settings.evaluation |= is_zoo_evaluation()
+        settings.encoder = stack.encoder_for(env, settings.encoder)
+        self.shaper = Shaper(env.observation_space, env.action_space, 1, settings, stacked=stack.stacks_frames(env))
         self._lives = stack.Lives(1) if env.has_wrapper_attr("was_real_done") else None
         self._same_game = False
         self._last_info: dict[str, Any] = {}
@@ -82,5 +74,5 @@ class SubgoalReward(ShaperAccess, gym.Wrapper, gym.utils.RecordConstructorArgs):
         if (terminated or truncated) and not self._same_game:
             self.shaper.finish(0, info)
         for monitor in self._outer_monitors:
-            stack.hide_bonus(monitor, 0, reward - task_reward)
+            hide_bonus(monitor, 0, reward - task_reward)
         return observation, reward, terminated, truncated, info

@@ -1,8 +1,6 @@
 """The SB3 VecEnv wrapper."""
 
-from collections.abc import Callable
 from copy import deepcopy
-from functools import partial
 from typing import Any
 
 import gymnasium as gym
@@ -10,10 +8,9 @@ import numpy as np
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecEnvWrapper, VecFrameStack, VecNormalize
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
 
+from sb3_subgoals._support.internals import hide_bonus, is_zoo_evaluation, protect_terminal_observations
 from sb3_subgoals._support.interrupts import HeldInterrupt
 from sb3_subgoals._support.layers import layers
-from sb3_subgoals.encoders import StateKey
-from sb3_subgoals.encoders.batches import counts_frames_first
 from sb3_subgoals.shaping.options import Options
 from sb3_subgoals.shaping.shaper import Shaper, report_no_bonus
 from sb3_subgoals.wrappers import stack
@@ -33,14 +30,10 @@ class VecSubgoalReward(ShaperAccess, VecEnvWrapper):
         _check_inner_layers(venv)
         VecEnvWrapper.__init__(self, venv)
         settings = Options(**options)
-        settings.evaluation |= stack.is_zoo_evaluation()
-        if settings.encoder == "auto" and all(venv.env_is_wrapped(StateKey)):
-            settings.encoder = "info"
-        stacked = all(venv.env_is_wrapped(gym.wrappers.FrameStackObservation))
-        stacked = stacked and counts_frames_first(venv.observation_space, venv.get_attr("stack_size")[0])
-        self.shaper = Shaper(
-            deepcopy(venv.observation_space), venv.action_space, venv.num_envs, settings, stacked=stacked
-        )
+        settings.evaluation |= is_zoo_evaluation()
+        settings.encoder = stack.encoder_for(venv, settings.encoder)
+        space, stacked = deepcopy(venv.observation_space), stack.stacks_frames(venv)
+        self.shaper = Shaper(space, venv.action_space, venv.num_envs, settings, stacked=stacked)
         self._lives = stack.Lives(venv.num_envs) if stack.has_attribute(venv, "was_real_done") else None
         self._outer_monitors: list[Any] = []
         self._sent_actions: Any = None
@@ -48,10 +41,9 @@ class VecSubgoalReward(ShaperAccess, VecEnvWrapper):
         self._innermost = [layer for layer in layers(venv) if isinstance(layer, VecEnv)][-1]
         # Only a DummyVecEnv can be stopped from overwriting a terminal observation.
         self._terminals_are_safe = settings.encoder == "info" or isinstance(venv.observation_space, gym.spaces.Discrete)
-        if isinstance(base := self._innermost, DummyVecEnv):
+        if isinstance(self._innermost, DummyVecEnv):
+            protect_terminal_observations(self._innermost)
             self._terminals_are_safe = True
-            for row, env in enumerate(base.envs):
-                env.reset = partial(_reset_keeping_terminal, env.reset, base.buf_infos, row)  # type: ignore[method-assign]
 
     def reset(self) -> VecEnvObs:
         self._outer_monitors = stack.outer_monitors(self) or self._outer_monitors
@@ -81,7 +73,7 @@ class VecSubgoalReward(ShaperAccess, VecEnvWrapper):
             raise
         for monitor in self._outer_monitors:
             for row, (reward, task_reward) in enumerate(zip(rewards, task_rewards, strict=True)):
-                stack.hide_bonus(monitor, row, reward - task_reward)
+                hide_bonus(monitor, row, reward - task_reward)
         return observations, np.array(rewards, np.float32), dones, infos
 
     def _shape(self, observations: Any, rewards: list[float], dones: list[bool], infos: Any) -> list[float]:
@@ -115,12 +107,6 @@ class VecSubgoalReward(ShaperAccess, VecEnvWrapper):
         return key if self._terminals_are_safe or key != next_start else None
 
 
-def _reset_keeping_terminal(reset: Callable[..., Any], infos: list[dict[str, Any]], row: int, **arguments: Any) -> Any:
-    if "terminal_observation" in infos[row]:
-        infos[row]["terminal_observation"] = deepcopy(infos[row]["terminal_observation"])
-    return reset(**arguments)
-
-
 def _check_inner_layers(venv: Any) -> None:
     stack.refuse_vector_env(venv)
     if not isinstance(venv, VecEnv):
@@ -137,4 +123,4 @@ def _check_inner_layers(venv: Any) -> None:
         for kind, fault in faults.items():
             if isinstance(layer, kind):
                 raise stack.WrapperOrderError(fault)
-    stack.check_inner_layers(lambda kind: any(venv.env_is_wrapped(kind)), SubgoalReward)
+    stack.check_inner_layers(venv, SubgoalReward)

@@ -24,19 +24,19 @@ def mapped(layout=LAYOUT):
 
 
 class Coins(gym.Env):
-    """A line of 13 cells, entered in the middle. Each end holds one coin, and only ``cell // blur`` is observed."""
+    """A line of 13 cells, entered in the middle. Each end holds one coin. It shows ``cell // coarseness``."""
 
-    def __init__(self, blur=1, cost=0.0):
+    def __init__(self, coarseness=1, cost=0.0):
         self.observation_space, self.action_space = gym.spaces.Discrete(13), gym.spaces.Discrete(2)
-        self.blur, self.cost = blur, cost
+        self.coarseness, self.cost = coarseness, cost
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
         self.cell, self.coins, self.time = 6, {0, 12}, 0
-        return self.cell // self.blur, {}
+        return self.cell // self.coarseness, {}
 
     def step(self, action):
         self.cell, self.time = min(max(self.cell + 2 * int(action) - 1, 0), 12), self.time + 1
         reward = (self.cell in self.coins) - self.cost
         self.coins.discard(self.cell)
-        return self.cell // self.blur, reward, not self.coins, self.time == 40, {}
+        return self.cell // self.coarseness, reward, not self.coins, self.time == 40, {}

@@ -38,7 +38,7 @@ class Errand(gym.Env):
 @pytest.mark.parametrize(("tip", "steps"), [(1.0, 14), (0.2, 10)])
 def test_the_top_level_weighs_a_detour_with_no_flat_values(tip, steps):
     agent = SubgoalAgent(Errand(tip), 0, ignore="clock").learn(600)
-    agent.learner.model.solve = agent.learner.model.best_action = None
+    agent.trainer.model.solve = agent.trainer.model.best_action = None
     assert play(agent, Errand(tip))[1] == steps
 
 

@@ -84,10 +84,10 @@ def test_raw_minigrid_with_its_mission_text_works(tmp_path):
 def test_it_starts_afresh_when_the_encoder_changes_its_keys():
     env = Tally(gym.make("MountainCar-v0"))
     agent = SubgoalAgent(env, 0, encoder="projection")
-    first = agent.learner
+    first = agent.trainer
     agent.observer.encoder.adapt = lambda *_: env.steps == 50
     agent.learn(80)
-    assert agent.learner is not first and agent.memory.states["visits"].sum() <= 30 and env.steps == 80
+    assert agent.trainer is not first and agent.memory.states["visits"].sum() <= 30 and env.steps == 80
 
 
 def test_a_seed_fixes_the_run():
@@ -142,11 +142,11 @@ def test_the_plots_show_the_agents_subgoals(agent):
 
 def test_evaluating_on_the_training_env_adds_no_false_edge():
     env = Monitor(gym.make(FOUR_ROOMS))
-    learner = SubgoalAgent(env, seed=0)
+    agent = SubgoalAgent(env, seed=0)
     for _ in range(4):
-        learner.learn(450, reset_num_timesteps=False, callback=EvalCallback(env, eval_freq=200, n_eval_episodes=1))
-        evaluate_policy(learner, env, 1)
-    assert {abs(one - other) for one, other in arcs_of(learner.memory)} == {0, 1, 16}
+        agent.learn(450, reset_num_timesteps=False, callback=EvalCallback(env, eval_freq=200, n_eval_episodes=1))
+        evaluate_policy(agent, env, 1)
+    assert {abs(one - other) for one, other in arcs_of(agent.memory)} == {0, 1, 16}
 
 
 class Lock(gym.Env):
@@ -167,19 +167,19 @@ class Lock(gym.Env):
 
 
 def test_set_env_keeps_a_replayed_policy_until_it_fails():
-    learner = SubgoalAgent(Lock(), seed=0).learn(3000)
-    learner.set_env(Lock())
-    assert evaluate_policy(learner, Monitor(Lock()), 1)[0] == 1
+    agent = SubgoalAgent(Lock(), seed=0).learn(3000)
+    agent.set_env(Lock())
+    assert evaluate_policy(agent, Monitor(Lock()), 1)[0] == 1
     other = (1, 0, 0, 1, 0, 1)
-    learner.set_env(Lock(other))
-    assert evaluate_policy(learner.learn(3000), Monitor(Lock(other)), 1)[0] == 1
+    agent.set_env(Lock(other))
+    assert evaluate_policy(agent.learn(3000), Monitor(Lock(other)), 1)[0] == 1
 
 
 def test_a_known_state_that_starts_to_pay_becomes_a_subgoal():
-    learner = SubgoalAgent(gym.make(FOUR_ROOMS, goal_reward=0), seed=0).learn(2000)
-    assert 238 not in learner.subgoals
-    learner.set_env(gym.make(FOUR_ROOMS))
-    assert 238 in learner.learn(3000).subgoals
+    agent = SubgoalAgent(gym.make(FOUR_ROOMS, goal_reward=0), seed=0).learn(2000)
+    assert 238 not in agent.subgoals
+    agent.set_env(gym.make(FOUR_ROOMS))
+    assert 238 in agent.learn(3000).subgoals
 
 
 @pytest.mark.parametrize("vectorise", [lambda make: make(), make_vec_env], ids=["env", "VecEnv"])

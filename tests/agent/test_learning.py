@@ -48,14 +48,14 @@ def test_step_costs_alone_lead_it_along_the_cliff():
 
 def test_it_finds_the_goal_when_moves_slip():
     agent = SubgoalAgent(rooms(slip=0.2), 0).learn(6000)
-    assert not agent.learner.trusts_replay
+    assert not agent.trainer.trusts_replay
     assert np.mean([play(agent, rooms(slip=0.2), seed)[0] for seed in range(10)]) == 1
 
 
-@pytest.mark.parametrize("blur, cost", [(1, 0), (3, 0), (3, 0.01)])
-def test_it_collects_several_rewards_that_its_keys_cannot_tell_apart(blur, cost):
-    agent = SubgoalAgent(Coins(blur, cost), 0).learn(4000)
-    score, steps = play(agent, Coins(blur, cost))
+@pytest.mark.parametrize("coarseness, cost", [(1, 0), (3, 0), (3, 0.01)])
+def test_it_collects_several_rewards_that_its_keys_cannot_tell_apart(coarseness, cost):
+    agent = SubgoalAgent(Coins(coarseness, cost), 0).learn(4000)
+    score, steps = play(agent, Coins(coarseness, cost))
     assert score == pytest.approx(2 - cost * steps) and steps <= (22 if cost else 40)
 
 
@@ -87,8 +87,8 @@ def test_it_solves_a_minigrid_layout(keys):
 @pytest.mark.parametrize("sticky", [False, True])
 def test_it_replays_atari_only_if_that_is_deterministic(sticky):
     agent = SubgoalAgent(montezuma(sticky=sticky), 0).learn(1500)
-    assert agent.learner.archive.usable != sticky
-    assert sticky or agent.learner.archive.replays > 0
+    assert agent.trainer.archive.usable != sticky
+    assert sticky or agent.trainer.archive.replays > 0
 
 
 def test_a_full_memory_stays_full():

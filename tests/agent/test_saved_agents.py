@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks.agent.tasks import play
 from sb3_subgoals import SubgoalAgent
-from sb3_subgoals.agent import archive
+from sb3_subgoals.agent import trajectories
 from sb3_subgoals.saving import SaveFileError, read_file, write_file
 from tests.agent.support import Coins, rooms
 
@@ -16,7 +16,7 @@ def test_a_loaded_agent_knows_the_same_and_learns_on(tmp_path):
     agent = SubgoalAgent(rooms(slip=0.1), 0).learn(2500)
     agent.save(tmp_path / "agent")
     loaded = SubgoalAgent.load(tmp_path / "agent", rooms(slip=0.1))
-    ours, theirs = agent.learner.model, loaded.learner.model
+    ours, theirs = agent.trainer.model, loaded.trainer.model
     assert all(np.array_equal(array, theirs.to_arrays()[name]) for name, array in ours.to_arrays().items())
     assert (agent.predict(agent.memory.keys)[0] == loaded.predict(agent.memory.keys)[0]).all()
     assert loaded.learn(500, reset_num_timesteps=False).num_timesteps == 3000
@@ -51,6 +51,6 @@ def test_indices_out_of_range_are_refused(tmp_path, name):
 
 
 def test_the_archive_stays_within_its_cap(monkeypatch):
-    monkeypatch.setattr(archive, "MAX_STORED_STEPS", 30)
-    kept = SubgoalAgent(Coins(3), 0).learn(1000).learner.archive
-    assert sum(map(len, kept.trails.values())) <= 30 and set(kept.cells["trail"]) <= {0, *kept.trails}
+    monkeypatch.setattr(trajectories, "MAX_STORED_STEPS", 30)
+    kept = SubgoalAgent(Coins(3), 0).learn(1000).trainer.archive
+    assert sum(map(len, kept.trajectories.values())) <= 30 and set(kept.cells["trajectory"]) <= {0, *kept.trajectories}

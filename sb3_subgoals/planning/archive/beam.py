@@ -9,7 +9,7 @@ from sb3_subgoals.planning.archive.cell_graph import UNKNOWN_WAY, aim, forget, m
 from sb3_subgoals.planning.archive.cells import mix
 from sb3_subgoals.planning.archive.elites import advantage, is_cheaper, next_depth
 from sb3_subgoals.planning.archive.storage import Archive, fit_cells, new_archive
-from sb3_subgoals.planning.compiling import jitable, kernel, lean_kernel, preload
+from sb3_subgoals.planning.compiling import jitable, lean_kernel, preload, search_kernel
 from sb3_subgoals.planning.simulators.models import FIRST_FREE_SLOT, START, Simulator, runtime
 from sb3_subgoals.planning.tree import NONE, ROOT, Tree, clear, has_room, new_tree
 
@@ -117,7 +117,7 @@ def grow(simulator: Simulator, archive: Archive, tree: Tree, calls: int, rng: np
     return True
 
 
-@kernel
+@search_kernel
 def lineage(nodes: np.ndarray, start: int, end: int) -> np.ndarray:
     """The nodes after ``start`` on the way to ``end``."""
     found = []
@@ -127,7 +127,7 @@ def lineage(nodes: np.ndarray, start: int, end: int) -> np.ndarray:
     return np.array(found[::-1], dtype=np.int64)
 
 
-@kernel
+@search_kernel
 def keep_below(archive: Archive, tree: Tree, start: int) -> None:
     """Give up the elites that do not descend from ``start``. A node's flag "expanded" says that it is still of use."""
     nodes, status = tree.nodes, archive.status[0]

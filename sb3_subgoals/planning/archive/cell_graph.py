@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sb3_subgoals.planning.archive.cells import cell_key, cells_apart
-from sb3_subgoals.planning.compiling import jitable, kernel
+from sb3_subgoals.planning.compiling import jitable, search_kernel
 from sb3_subgoals.planning.tree import NONE
 
 MAX_CELLS = 1 << 14
@@ -58,7 +58,7 @@ def new_graph(behaviour_size: int) -> CellGraph:
     )
 
 
-@kernel
+@search_kernel
 def forget(graph: CellGraph) -> None:
     graph.counts.fill(0)
     graph.table.fill(NONE)
@@ -107,7 +107,7 @@ def record_move(graph: CellGraph, start: int, behaviour: np.ndarray) -> int:
     return end
 
 
-@kernel
+@search_kernel
 def measure_from(graph: CellGraph, site: int) -> int:
     """Dijkstra's distances from the cell nearest to a site, which is returned."""
     count, source, least = graph.counts[0], 0, math.inf
@@ -131,7 +131,7 @@ def measure_from(graph: CellGraph, site: int) -> int:
     return source
 
 
-@kernel
+@search_kernel
 def solve_tours(tours: np.ndarray, legs: np.ndarray) -> None:
     """Held and Karp's recursion, over the sets of sites visited."""
     count = len(legs)

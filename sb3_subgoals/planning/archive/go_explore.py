@@ -13,7 +13,7 @@ from sb3_subgoals.planning.archive.cells import feature_key
 from sb3_subgoals.planning.archive.elites import advantage, ending_value, record_visit
 from sb3_subgoals.planning.archive.storage import TABLE_SIZE, Archive
 from sb3_subgoals.planning.cell_selection import selection_weight
-from sb3_subgoals.planning.compiling import jitable, kernel, preload
+from sb3_subgoals.planning.compiling import jitable, preload, search_kernel
 from sb3_subgoals.planning.simulators.models import (
     FIRST_FREE_SLOT,
     RUNNING,
@@ -42,7 +42,7 @@ class FeatureArchive(NamedTuple):
     owners: np.ndarray  # by feature: the node that had it soonest
 
 
-@kernel
+@search_kernel
 def claim_features(archive: Archive, tree: Tree, found: FeatureArchive, node: int) -> tuple[bool, bool]:
     """Count a node's features. Say whether it now owns any, and whether any was new."""
     tally, owns, is_new = found.tally[0], False, False
@@ -59,7 +59,7 @@ def claim_features(archive: Archive, tree: Tree, found: FeatureArchive, node: in
     return owns, is_new
 
 
-@kernel
+@search_kernel
 def choose_entry(archive: Archive, tree: Tree, found: FeatureArchive, draw: float) -> int:
     """A kept state that the agent can still reach, weighted by its rarest feature and by how seldom it was chosen."""
     entries, total = found.entries[: tree.size[0]], 0.0
@@ -78,7 +78,7 @@ def choose_entry(archive: Archive, tree: Tree, found: FeatureArchive, draw: floa
     return NONE
 
 
-@kernel
+@search_kernel
 def drop_trail(tree: Tree, found: FeatureArchive) -> None:
     """Remove the latest nodes, back to the last that was kept."""
     while found.entries[tree.size[0] - 1].slot == NONE:
@@ -88,7 +88,7 @@ def drop_trail(tree: Tree, found: FeatureArchive) -> None:
         tree.nodes[node.parent].children -= 1
 
 
-@kernel
+@search_kernel
 def busiest_leaf(nodes: np.ndarray, start: int) -> int:
     """Go down from ``start`` by the child with the most descendants. A doomed state has few."""
     sizes, heirs = np.ones(len(nodes), np.int64), np.full(len(nodes), NONE)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sb3_subgoals.planning.compiling import compiled_methods, jitable, kernel
+from sb3_subgoals.planning.compiling import compiled_methods, jitable, search_kernel
 from sb3_subgoals.planning.mcts.subgoal_selection import collect_candidates, select_subgoals
 from sb3_subgoals.planning.simulators.models import RUNNING, Simulator, random_index
 from sb3_subgoals.planning.tree import (
@@ -54,7 +54,7 @@ class ActionExpansion(NamedTuple):
         """Every action tried so far is a child already."""
 
 
-@kernel
+@search_kernel
 def snap_to_grid(behaviour: np.ndarray, spacing: float, radius: float) -> bool:
     """The paper's predicate: move a behaviour onto a grid point within ``radius``, and say whether there was one."""
     squared = 0.0
@@ -119,7 +119,7 @@ def novelty_reward(distance: float, previous_distance: float) -> float:
     return distance - previous_distance
 
 
-@kernel
+@search_kernel
 def promote(tree: Tree, node: int, leaf: int) -> None:
     """Make the low-level trajectory that ends at ``leaf`` a macro-action from ``node``."""
     nodes = tree.nodes

@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from sb3_subgoals.planning.compiling import allocating, jitable, kernel
+from sb3_subgoals.planning.compiling import allocating, jitable, search_kernel
 from sb3_subgoals.planning.simulators.models import Simulator
 from sb3_subgoals.planning.tree import NONE
 
 
-@kernel
+@search_kernel
 def collect_candidates(nodes: np.ndarray, root: int, found: np.ndarray) -> int:
     """SelectNodes: list the deepest nodes of a low-level tree, and those that end the episode; return their number."""
     count, deepest = 0, 1
@@ -50,7 +50,7 @@ def novelty_score(neighbour_distances: np.ndarray) -> float:
     return total
 
 
-@kernel
+@search_kernel
 def admit_neighbour(distances: np.ndarray, rewards: np.ndarray, new_distances: np.ndarray, new_reward: float) -> None:
     """kClosest: let a new subgoal replace each candidate's farthest neighbour, if it is nearer."""
     for candidate in range(len(distances)):
@@ -62,7 +62,7 @@ def admit_neighbour(distances: np.ndarray, rewards: np.ndarray, new_distances: n
             distances[candidate, farthest], rewards[candidate, farthest] = new_distances[candidate], new_reward
 
 
-@kernel
+@search_kernel
 def best_candidate(gains: np.ndarray, distances: np.ndarray, rewards: np.ndarray, alpha: float) -> int:
     """The candidate with the highest alpha * rScore + (1 - alpha) * nScore. Those taken have a gain of -inf."""
     lowest, highest = math.inf, -math.inf

@@ -4,7 +4,6 @@ import inspect
 import io
 import logging
 import random
-import sys
 from collections import deque
 from collections.abc import Iterator
 from enum import Enum
@@ -19,6 +18,7 @@ from gymnasium import wrappers
 from gymnasium.utils import EzPickle
 from stable_baselines3.common.monitor import Monitor
 
+from sb3_subgoals._support.extras import is_instance
 from sb3_subgoals._support.layers import layers
 
 # These watch the env and change nothing that a search can see.
@@ -57,11 +57,6 @@ def is_passive(layer: Any) -> bool:
 
 def active_layers(env: gym.Env) -> list[Any]:
     return [layer for layer in layers(env) if not is_passive(layer)]
-
-
-def is_instance(value: Any, module: str, name: str) -> bool:
-    """isinstance for a class of an optional package, which is not imported for the purpose."""
-    return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))
 
 
 def _package_of(value: Any) -> str:

@@ -12,6 +12,7 @@ import numpy as np
 from gymnasium import wrappers
 from gymnasium.utils import EzPickle
 
+from sb3_subgoals._support.extras import is_instance
 from sb3_subgoals._support.layers import layers
 from sb3_subgoals.encoders.actions import mask_method
 from sb3_subgoals.encoders.batches import leaves
@@ -23,7 +24,6 @@ from sb3_subgoals.planning.simulators.attributes import (
     constants,
     held_objects,
     is_handle,
-    is_instance,
     is_passive,
     state_of,
 )

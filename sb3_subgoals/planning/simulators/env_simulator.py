@@ -12,12 +12,12 @@ import numpy as np
 import torch
 from stable_baselines3.common.base_class import BaseAlgorithm
 
-from sb3_subgoals.planning.compiling import kernel
+from sb3_subgoals._support.extras import is_instance
+from sb3_subgoals.planning.compiling import search_kernel
 from sb3_subgoals.planning.simulators.actions import allowed_number, number_actions
 from sb3_subgoals.planning.simulators.atari import AtariCopy
 from sb3_subgoals.planning.simulators.attributes import (
     held_objects,
-    is_instance,
     is_mujoco_data,
     is_stock_minigrid,
     state_keeper,
@@ -205,4 +205,4 @@ def _copy_observation(observation: Any) -> Any:
     return observation.copy() if type(observation) is np.ndarray else deepcopy(observation)
 
 
-_euclidean = kernel(euclidean)
+_euclidean = search_kernel(euclidean)

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from gymnasium.utils import EzPickle
 
+from sb3_subgoals._support.extras import is_instance
 from sb3_subgoals._support.layers import layers
 from sb3_subgoals.planning.simulators.attributes import (
     ATOM_TYPES,
@@ -18,7 +19,6 @@ from sb3_subgoals.planning.simulators.attributes import (
     active_layers,
     comparable_state,
     is_geometry,
-    is_instance,
     is_mujoco_data,
     is_stock_minigrid,
     plain_attributes,

@@ -5,7 +5,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from sb3_subgoals.planning.simulators.attributes import is_instance
+from sb3_subgoals._support.extras import is_instance
 from sb3_subgoals.planning.simulators.copies import EnvCopy
 
 

@@ -6,7 +6,8 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from sb3_subgoals.planning.simulators.attributes import is_instance, is_mujoco_data
+from sb3_subgoals._support.extras import is_instance
+from sb3_subgoals.planning.simulators.attributes import is_mujoco_data
 from sb3_subgoals.planning.simulators.copies import EnvCopy
 
 # Envs read these before they step, as Ant does to measure its speed. They lag the state, so cannot be worked out anew.

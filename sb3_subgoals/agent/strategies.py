@@ -1,12 +1,11 @@
-"""Ways to spend an episode. Each yields actions, and finds the result of the last in its ``Episode``."""
+"""Ways to spend an episode on the graph. Each yields actions, and finds the result of the last in its ``Episode``."""
 
 import math
 from collections import Counter
-from collections.abc import Iterator
 
 import numpy as np
 
-from sb3_subgoals.agent.episode import Episode
+from sb3_subgoals.agent.episode import Actions, Episode
 from sb3_subgoals.agent.frontier import Frontier
 from sb3_subgoals.agent.model import WorldModel
 from sb3_subgoals.agent.optimism import OptimisticValues
@@ -15,61 +14,57 @@ from sb3_subgoals.values.inverse import reliable_action
 from sb3_subgoals.values.recency import RecencyWeights
 from sb3_subgoals.values.subgoal import subgoal_value
 
-Actions = Iterator[int]
-
-HOLD = 0.85  # the chance of repeating an action that has not changed the state: a coarse key may hide its effect
-EFFORT_PER_DETOUR = 200  # a plan that took this many states to find is worth one more return to it
+HOLD_CHANCE = 0.85  # of repeating an action that has not changed the state: a coarse key may hide its effect
+EXPANSIONS_PER_REPAIR = 200  # a plan that took this many states to find is worth one more return to it
 
 
 def random_action(model: WorldModel, rng: np.random.Generator) -> int:
     return int(rng.integers(model.n_actions))
 
 
-def explore(
+def explore_frontier(
     episode: Episode, frontier: Frontier, rng: np.random.Generator, horizon: int, patience: float = math.inf
 ) -> Actions:
     """Walk to untried actions and take them, until none is in reach before ``horizon``.
 
-    :param patience: Give up when one step of a plan has failed this often in a row.
+    :param patience: Give up when one step of a plan has missed its next state this often in a row.
     """
-    model, failures = frontier.model, Counter[int]()
+    misses = Counter[int]()
     while True:
         if episode.state < 0:
-            yield random_action(model, rng)
+            yield random_action(frontier.model, rng)
             continue
         plan = frontier.plan(episode.state, horizon - episode.steps)
         if plan is None:
             return
-        detours, surprises, taken = plan.effort // EFFORT_PER_DETOUR, 0, set[int]()
+        repairs_left, passed = plan.expansions // EXPANSIONS_PER_REPAIR, set[int]()
         while (state := episode.state) >= 0:
-            if state in taken or state not in plan.actions:
-                surprises += 1
-                if surprises > detours:
+            if state in passed or state not in plan.actions:  # thrown back, or off the plan
+                if not repairs_left:
                     break
-                taken.clear()
+                repairs_left -= 1
+                passed.clear()
                 if state not in plan.actions and not frontier.rejoin(state, plan, horizon - episode.steps):
                     break
-            taken.add(state)
+            passed.add(state)
             yield plan.actions[state]
             if state == plan.last:
                 break
-            if episode.state in plan.actions and episode.state not in taken:
-                failures.pop(state, None)
-                continue
-            failures[state] += 1
-            if failures[state] >= patience:
+            went_on = episode.state in plan.actions and episode.state not in passed
+            misses[state] = 0 if went_on else misses[state] + 1
+            if misses[state] >= patience:
                 return
 
 
-def seek_news(episode: Episode, optimism: OptimisticValues, rng: np.random.Generator) -> Actions:
+def explore_optimistically(episode: Episode, optimism: OptimisticValues, rng: np.random.Generator) -> Actions:
     """Follow the optimistic values, and hold each action for a while if the state stays the same."""
-    model, start = optimism.model, episode.trail[0][1]
+    model, start = optimism.model, episode.start_state
     while True:
         state = episode.state
         action = optimism.best_action(state, start, rng.random()) if state >= 0 else random_action(model, rng)
         yield action
-        coarse = not model.is_exact or model.n_states == 1
-        while coarse and episode.state == state and rng.random() < HOLD:
+        keys_may_be_coarse = not model.is_deterministic or model.n_states == 1
+        while keys_may_be_coarse and episode.state == state and rng.random() < HOLD_CHANCE:
             yield action
 
 
@@ -80,7 +75,7 @@ def exploit(episode: Episode, model: WorldModel, rng: np.random.Generator) -> Ac
         yield action if action >= 0 else random_action(model, rng)
 
 
-def tour(episode: Episode, model: WorldModel, rng: np.random.Generator) -> Actions:
+def tour_subgoals(episode: Episode, model: WorldModel, rng: np.random.Generator) -> Actions:
     """Section 3.4: go from subgoal to subgoal, each drawn by its value and by how long ago it was the target."""
     hierarchy = model.hierarchy()
     subgoals = hierarchy.subgoals(1)
@@ -91,7 +86,7 @@ def tour(episode: Episode, model: WorldModel, rng: np.random.Generator) -> Actio
         if choice < 0:
             return
         goal = int(subgoals[choice])
-        for _ in range(2 * int(steps[choice]) + 10):
+        for _ in range(2 * int(steps[choice]) + 10):  # ample, unless the env has changed
             if (action := hierarchy.first_action(episode.state, goal)) < 0:
                 break
             yield action
