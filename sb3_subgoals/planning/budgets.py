@@ -6,9 +6,11 @@ import numpy as np
 
 from sb3_subgoals.planning.simulators.models import LIVE, START, Simulator, runs_compiled
 
-COMPILED_BUDGET, PYTHON_BUDGET, LEAST_BUDGET = 50_000, 4_000, 62
-SECONDS = 1.0
-TIMED_CALLS = 8
+COMPILED_BUDGET = 50_000  # a few milliseconds
+PYTHON_BUDGET = 4_000  # under a second on most envs
+LEAST_BUDGET = 62  # six halvings; with less, a search sees nothing
+SECONDS = 1.0  # the longest that a user should wait for an action unasked
+TIMED_CALLS = 8  # enough for one to go uninterrupted
 
 
 def default_budget(simulator: Simulator) -> int:

@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from sb3_subgoals.planning.archive.beam import Beam, Scales
+from sb3_subgoals.planning.archive.beam import Beam
+from sb3_subgoals.planning.archive.calibration import Scales
 from sb3_subgoals.planning.archive.parallel import ParallelSearch
 from sb3_subgoals.planning.archive.search import ArchiveSearch
 from sb3_subgoals.planning.archive.table import TableSearch, table_capacity

@@ -7,8 +7,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from sb3_subgoals.planning.archive.beam import Scales
-from sb3_subgoals.planning.archive.calibration import calibrate
+from sb3_subgoals.planning.archive.calibration import Scales, calibrate
 from sb3_subgoals.planning.budgets import default_budget
 from sb3_subgoals.planning.choice import choose_search
 from sb3_subgoals.planning.live_envs import FOREIGN_OBSERVATION, current_observation, has_been_reset, same_observation
@@ -18,7 +17,7 @@ from sb3_subgoals.planning.settings import ArchiveSettings, Settings
 from sb3_subgoals.planning.simulators.env_simulator import Hooks
 from sb3_subgoals.planning.simulators.synchronisers import Synchroniser, make_synchroniser
 
-MOST_CHANCE_CALLS = 1000
+MOST_CHANCE_CALLS = 1000  # for the first look; chance that it misses is caught when plans are replayed
 
 
 class Controller:

@@ -8,8 +8,8 @@ import numpy as np
 from sb3_subgoals.planning.compiling import jitable, search_kernel
 
 ROOT, NONE = 0, -1
-MAX_NODES = 1 << 18
-_MAX_BEHAVIOUR_BYTES = 1 << 27
+MAX_NODES = 1 << 18  # 23 MB
+_MAX_BEHAVIOUR_BYTES = 1 << 27  # long behaviour vectors make for fewer nodes
 
 NODE = np.dtype(
     [
@@ -27,7 +27,9 @@ NODE = np.dtype(
         ("gain", np.float64),  # the env's reward since the start of a low-level search or a beam
         ("inner", np.int32),  # the root of this node's low-level search
         ("samples", np.int32),  # low-level steps taken from this node
+        ("steps", np.int32),  # in a beam: the env steps that lead here from the parent
         ("expanded", np.bool_),
+        ("reachable", np.bool_),  # in a beam: the agent has not turned off the way here
         ("final", np.bool_),  # the episode ended here
     ],
     align=True,
@@ -83,10 +85,11 @@ def add_node(nodes: np.ndarray, size: np.ndarray, parent: int, length: int) -> i
     node = nodes[index]
     node.parent, node.length = parent, length
     node.child = node.sibling = node.inner = NONE
-    node.children = node.visits = node.samples = 0
+    node.children = node.visits = node.samples = node.steps = 0
     node.mean = node.rarity = node.reward = node.gain = 0.0
     node.lowest, node.highest = math.inf, -math.inf
     node.expanded = node.final = False
+    node.reachable = True
     if parent != NONE:
         node.sibling, nodes[parent].child = nodes[parent].child, index
         nodes[parent].children += 1

@@ -56,7 +56,7 @@ def test_a_whole_tour_is_flown_and_never_lost_once_found(kind, threads):
     def note_the_promised_end():
         search = planner._controllers[0].search
         plan = getattr(search, "members", [search])[0].plan
-        promises.append(len(promises) + 1 + plan.ticks.sum() if plan.terminates[-1:].any() else np.inf)
+        promises.append(len(promises) + 1 + plan.steps.sum() if plan.terminates[-1:].any() else np.inf)
 
     rewards, terminated = play(env, planner, after_predict=note_the_promised_end)
     promises = np.array(promises[:-1])
@@ -321,4 +321,4 @@ def test_a_counter_that_matters_is_not_left_out():
     for _ in range(4):
         observation = env.step(int(planner.predict(observation)[0]))[0]
     search = planner._controllers[0].search
-    assert [abstraction.left_out for abstraction in search.abstractions] == [set()] and search.in_charge
+    assert [abstraction.left_out for abstraction in search.abstractions] == [set()] and search.uses_table

@@ -13,10 +13,11 @@ import numpy as np
 from sb3_subgoals.planning.simulators.models import LIVE, N_SLOTS, RUNNING, TRUNCATED, random_index
 from sb3_subgoals.planning.simulators.synchronisers import Synchroniser
 
-WALK_SLOT = N_SLOTS - 1
-WALKS, WALK_CALLS = 2, 20
-LEAST_CHANGES = 6
-LONGEST_WALK, MOST_ENDINGS = 1000, 12
+WALK_SLOT = N_SLOTS - 1  # the table's slots lie below it, and a beam's below those
+WALKS, WALK_CALLS = 2, 20  # two tell a counter from a position; they are short, since the audit catches mistakes
+LEAST_CHANGES = 6  # fewer values may all differ by chance
+LONGEST_WALK = 1000  # of the audit; a time limit that is further off hardly affects the next action
+MAX_ENDINGS = 12  # in a row, before the audit takes a state for a dead end
 
 Identity = tuple[Any, ...]
 Walks = Sequence[Sequence[Identity]]
@@ -88,7 +89,7 @@ def propose_abstractions(sync: Synchroniser, rng: np.random.Generator) -> list[A
 
 
 class Audit:
-    """Walks on from the live state, and tests that each state acts as the table's stand-in for it does.
+    """Walks on from the live state, and tests that each state acts as its representative in the table does.
 
     Both take the same action with the same random numbers. If only the walk's episode ends, its time has run out.
     That must always happen at one time, the ``horizon``, and add one ``final_reward``.
@@ -104,10 +105,12 @@ class Audit:
         self._time = self._latest = self._endings = 0
         self._walking = self._greedy = False
 
-    def run(self, stand_in: Callable[[], tuple[int, int]], now: int, calls: int, rng: np.random.Generator) -> bool:
+    def run(
+        self, representative: Callable[[], tuple[int, int]], now: int, calls: int, rng: np.random.Generator
+    ) -> bool:
         """Go on for ``calls`` model calls, and say whether all agreed. Every other walk follows the table's policy.
 
-        :param stand_in: The slot that stands for the working state and the best action there; each -1 if unknown
+        :param representative: Gives the slot that represents the working state, and its best action; -1 if unknown
         :param now: The live env's steps so far
         """
         simulator = self._sync.simulator
@@ -117,12 +120,12 @@ class Audit:
             if not self._walking:
                 simulator.save(WALK_SLOT)
                 self._time, self._walking, self._greedy, self._endings = now, True, not self._greedy, 0
-            slot, action = stand_in()
+            slot, action = representative()
             if action < 0 or not self._greedy:
                 action = random_index(simulator.n_actions, rng)
             if not self._compare(slot, action, rng):
                 return False
-            patience = 1 if self._greedy else MOST_ENDINGS
+            patience = 1 if self._greedy else MAX_ENDINGS
             self._walking &= self._endings < patience and self._time < now + LONGEST_WALK
         return True
 

@@ -1,7 +1,7 @@
 """What the beams of one episode have learned about getting around, used to improve a plan that has found rewards.
 
-The cell graph is a graph of the behaviour cells between which some action has moved. The places where the plan gains
-rewards are its *sites*. A state's *way to go* is the length of the shortest route through its unvisited sites.
+The cell graph joins the behaviour cells between which some action has moved. The places where the plan wins sparse
+rewards are its *sites*, and a beam prefers the states with the shortest tour through the sites that they have left.
 That presumes rewards that stay put and moves that can be undone, so it only ever ranks states: plans are judged by
 their simulated rewards.
 """
@@ -13,27 +13,28 @@ from typing import NamedTuple
 import numpy as np
 
 from sb3_subgoals.planning.archive.cells import cell_key, cells_apart
-from sb3_subgoals.planning.compiling import jitable, search_kernel
+from sb3_subgoals.planning.compiling import jitable, lean_kernel, search_kernel
 from sb3_subgoals.planning.tree import NONE
 
-MAX_CELLS = 1 << 14
-MAX_LINKS = 12
-MAX_SITES = 11
-_SLOTS = 4 * MAX_CELLS
-REMEASURE_GROWTH = 1.1
-LEG_SPREAD = 0.1
-UNKNOWN_WAY = 1e5  # the way to go until a beam reaches a known cell
-_FAR = 1e6
+MAX_CELLS = 1 << 14  # cells are numbered in 16 bits; those beyond give no guidance
+MAX_LINKS = 12  # for each cell: its neighbours in a plane, and a few more
+MAX_SITES = 11  # a beam's tours take 2^n n^2 operations to solve, so later rewards wait their turn
+REMEASURE_GROWTH = 1.1  # in the number of cells; measuring costs a search for each site
+LEG_SPREAD = 0.1  # in the logarithm of a leg's length, so that beams try other orders that are nearly as short
+UNKNOWN_LENGTH = 1e5  # of the tour, until a beam reaches a known cell
+_FAR = 1e6  # no way is known
+_SLOTS = 4 * MAX_CELLS  # so that the hash table stays sparse
 
+COUNTS = np.dtype([(name, np.int64) for name in ("cells", "sites", "measured_cells", "measured_sites")])
 CELL = np.dtype([("key", np.int64), ("degree", np.int64)])
 
 
 class CellGraph(NamedTuple):
-    counts: np.ndarray  # cells and sites now; the same when the distances were measured
+    counts: np.ndarray  # (1,) of COUNTS
     cell_size: np.ndarray
     table: np.ndarray  # (_SLOTS,): an open-addressed table from key to cell
     cells: np.ndarray  # (MAX_CELLS,) of CELL
-    places: np.ndarray  # (MAX_CELLS, behaviour size): the first behaviour seen in each cell
+    positions: np.ndarray  # (MAX_CELLS, behaviour size): the first behaviour seen in each cell
     links: np.ndarray  # (MAX_CELLS, MAX_LINKS)
     lengths: np.ndarray  # (MAX_CELLS, MAX_LINKS), in cells
     sites: np.ndarray  # (MAX_SITES, behaviour size)
@@ -44,7 +45,7 @@ class CellGraph(NamedTuple):
 
 def new_graph(behaviour_size: int) -> CellGraph:
     return CellGraph(
-        np.zeros(4, dtype=np.int64),
+        np.zeros(1, dtype=COUNTS),
         np.ones(behaviour_size),
         np.full(_SLOTS, NONE, dtype=np.int16),
         np.zeros(MAX_CELLS, dtype=CELL),
@@ -58,9 +59,10 @@ def new_graph(behaviour_size: int) -> CellGraph:
     )
 
 
-@search_kernel
-def forget(graph: CellGraph) -> None:
-    graph.counts.fill(0)
+@lean_kernel
+def clear_graph(graph: CellGraph) -> None:
+    counts = graph.counts[0]
+    counts.cells = counts.sites = counts.measured_cells = counts.measured_sites = 0
     graph.table.fill(NONE)
 
 
@@ -73,13 +75,13 @@ def locate(graph: CellGraph, behaviour: np.ndarray) -> int:
         if graph.cells[graph.table[slot]].key == key:
             return np.int64(graph.table[slot])  # type: ignore[return-value]
         slot = (slot + 1) % _SLOTS
-    cell = graph.counts[0]
+    cell = graph.counts[0].cells
     if cell == MAX_CELLS:
         return NONE
-    graph.counts[0] += 1
+    graph.counts[0].cells += 1
     graph.table[slot], graph.cells[cell].key, graph.cells[cell].degree = cell, key, 0
     for axis in range(len(graph.cell_size)):
-        graph.places[cell, axis] = behaviour[axis]
+        graph.positions[cell, axis] = behaviour[axis]
     graph.distances[cell].fill(_FAR)
     return cell
 
@@ -93,7 +95,7 @@ def link(graph: CellGraph, cell: int, other: int) -> None:
         if known == other:
             return
     graph.links[cell, degree] = other
-    graph.lengths[cell, degree] = cells_apart(graph.places[cell], graph.places[other], graph.cell_size)
+    graph.lengths[cell, degree] = cells_apart(graph.positions[cell], graph.positions[other], graph.cell_size)
     graph.cells[cell].degree += 1
 
 
@@ -110,9 +112,9 @@ def record_move(graph: CellGraph, start: int, behaviour: np.ndarray) -> int:
 @search_kernel
 def measure_from(graph: CellGraph, site: int) -> int:
     """Dijkstra's distances from the cell nearest to a site, which is returned."""
-    count, source, least = graph.counts[0], 0, math.inf
+    count, source, least = graph.counts[0].cells, 0, math.inf
     for cell in range(count):
-        gap = cells_apart(graph.places[cell], graph.sites[site], graph.cell_size)
+        gap = cells_apart(graph.positions[cell], graph.sites[site], graph.cell_size)
         if gap < least and graph.cells[cell].degree > 1:
             source, least = cell, gap
     distances = np.full(count, _FAR)
@@ -131,11 +133,11 @@ def measure_from(graph: CellGraph, site: int) -> int:
     return source
 
 
-@search_kernel
+@lean_kernel
 def solve_tours(tours: np.ndarray, legs: np.ndarray) -> None:
-    """Held and Karp's recursion, over the sets of sites visited."""
+    """Held and Karp's recursion: fill in ``CellGraph.tours``, given the length of the leg from each site to each."""
     count = len(legs)
-    tours[(1 << count) - 1] = 0.0
+    tours[(1 << count) - 1].fill(0.0)
     for visited in range((1 << count) - 2, 0, -1):
         for site in range(count):
             best = math.inf
@@ -145,14 +147,15 @@ def solve_tours(tours: np.ndarray, legs: np.ndarray) -> None:
             tours[visited, site] = best
 
 
-def aim(graph: CellGraph, sites: np.ndarray, rng: np.random.Generator) -> None:
-    """Guide the next beam through the first few sites. The legs vary a little, so that beams try other orders."""
-    count = graph.counts[1] = min(len(sites), MAX_SITES) if graph.counts[0] else 0
+def set_sites(graph: CellGraph, sites: np.ndarray, rng: np.random.Generator) -> None:
+    """Guide the next beam through the first few sites."""
+    counts = graph.counts[0]
+    count = counts["sites"] = min(len(sites), MAX_SITES) if counts["cells"] else 0
     if count == 0:
         return
-    cells, _, cells_then, sites_then = graph.counts
-    if cells > REMEASURE_GROWTH * cells_then or not np.array_equal(graph.sites[:sites_then], sites[:count]):
-        graph.counts[2:], graph.sites[:count] = (cells, count), sites[:count]
+    same_sites = np.array_equal(graph.sites[: counts["measured_sites"]], sites[:count])
+    if counts["cells"] > REMEASURE_GROWTH * counts["measured_cells"] or not same_sites:
+        counts["measured_cells"], counts["measured_sites"], graph.sites[:count] = counts["cells"], count, sites[:count]
         graph.sources[:count] = [measure_from(graph, site) for site in range(count)]
     legs = graph.distances[graph.sources[:count], :count] * np.exp(rng.normal(0, LEG_SPREAD, (count, count)))
     solve_tours(graph.tours, np.ascontiguousarray(legs))
@@ -162,21 +165,20 @@ def aim(graph: CellGraph, sites: np.ndarray, rng: np.random.Generator) -> None:
 def visit_site(graph: CellGraph, visited: int, before: np.ndarray, after: np.ndarray) -> int:
     """Put a reward down to the nearest site not yet visited."""
     nearest, least = 0, math.inf
-    for site in range(graph.counts[1]):
-        gap = cells_apart(graph.sites[site], before, graph.cell_size) + cells_apart(
-            graph.sites[site], after, graph.cell_size
-        )
+    for site in range(graph.counts[0].sites):
+        position = graph.sites[site]
+        gap = cells_apart(position, before, graph.cell_size) + cells_apart(position, after, graph.cell_size)
         if gap < least and not visited >> site & 1:
             nearest, least = 1 << site, gap
     return visited | nearest
 
 
 @jitable
-def way_to_go(graph: CellGraph, cell: int, visited: int, fallback: float) -> float:
-    """In cells; the fallback if the cell was not connected when the distances were measured."""
-    best = 0.0 if visited == (1 << graph.counts[1]) - 1 else _FAR
+def tour_length(graph: CellGraph, cell: int, visited: int, fallback: float) -> float:
+    """From a cell through the sites not yet visited; the fallback if no way was known when they were measured."""
+    best = 0.0 if visited == (1 << graph.counts[0].sites) - 1 else _FAR
     if cell != NONE:
-        for site in range(graph.counts[1]):
+        for site in range(graph.counts[0].sites):
             if not visited >> site & 1:
                 best = min(best, graph.distances[cell, site] + graph.tours[visited | 1 << site, site])
     return best if best < _FAR else fallback

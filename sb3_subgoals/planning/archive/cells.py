@@ -28,6 +28,7 @@ def cell_key(behaviour: np.ndarray, cell_size: np.ndarray, salt: int) -> int:
 
 @jitable
 def feature_key(behaviour: np.ndarray, cell_size: np.ndarray, axis: int, salt: int) -> int:
+    """A *feature* is one level of one axis."""
     return mix(mix(salt, axis + 0x9E3779B9), level(behaviour, cell_size, axis))
 
 

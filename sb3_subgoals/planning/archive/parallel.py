@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from sb3_subgoals.planning.archive.search import ArchiveSearch, worth
+from sb3_subgoals.planning.archive.search import ArchiveSearch
 from sb3_subgoals.planning.search import Search
 from sb3_subgoals.planning.simulators.models import LIVE, ModelSimulator
 from sb3_subgoals.planning.simulators.synchronisers import Synchroniser
@@ -58,10 +58,10 @@ class ParallelSearch(Search):
 
     def act(self, rng: np.random.Generator) -> int:
         for member in self.members:
-            member.settle()
-        best = max(self.members, key=lambda one: (worth(one.plan, one.scales.baseline), one.plan.ticks.sum()))
+            member.settle_plan()
+        best = max(self.members, key=lambda one: (one.plan_value(), one.plan.steps.sum()))
         for member in self.members:
             if member is not best:
                 member.take_plan(best.plan)
-        actions = [member.step(rng) for member in self.members]
+        actions = [member.pop_action(rng) for member in self.members]
         return actions[0]

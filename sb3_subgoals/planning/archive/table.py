@@ -24,14 +24,16 @@ from sb3_subgoals.planning.simulators.models import LIVE, N_SLOTS, RUNNING, TERM
 from sb3_subgoals.planning.simulators.synchronisers import Synchroniser
 from sb3_subgoals.planning.tree import Tree
 
-DISCOUNT = 0.999  # all but undiscounted, yet sooner is better
-LONGEST_HORIZON = 300
-MAX_STATES, MAX_PAIRS = 2000, 100_000
-TRIAL_STATES, LEAST_RECURRENCE = 256, 0.1  # with this many states, this share of samples must have met a known one
-LEAST_SAMPLES, MAX_SAMPLES = 2, 300  # of an action that draws random numbers and has a weight of 1
-STAKE_WEIGHT = 8
-BATCH = 256
-AUDIT_SHARE, AUDIT_CALLS = 0.2, 10_000
+TABLE_DISCOUNT = 0.999  # all but undiscounted, yet sooner is better
+# The table is solved again at every env step, so its size and the steps solved for are capped.
+MAX_STATES, MAX_PAIRS, LONGEST_HORIZON = 2000, 100_000, 300
+# With this many states, this share of samples must have met a known one. Otherwise states are taken never to recur.
+TRIAL_STATES, LEAST_RECURRENCE = 256, 0.1
+LEAST_SAMPLES = 2  # of an action that draws random numbers, before the table is used
+MAX_SAMPLES = 300  # of such an action with no risk: its outcomes' chances are then known to about 0.03
+RISK_WEIGHT = 8  # more samples go where an outcome ends the episode or changes the reward, as errors there cost most
+BATCH_CALLS = 256  # between checks, so that a table that will fail wastes few
+AUDIT_SHARE, AUDIT_CALLS = 0.2, 10_000  # the audit takes a share of the calls, until it has had enough to be trusted
 
 PAIR = np.dtype([("samples", np.int64), ("endings", np.int64), ("rewards", float), ("squares", float), ("drew", bool)])
 
@@ -43,10 +45,10 @@ def table_capacity(sync: Synchroniser) -> int:
     return capacity if 2 * n_actions < min(sync.slots, N_SLOTS) - capacity - 8 else 0
 
 
-def backward_induction(chances: Any, rewards: np.ndarray, steps: int, final_reward: float) -> np.ndarray:
+def backward_induction(transitions: Any, rewards: np.ndarray, steps: int, final_reward: float) -> np.ndarray:
     """Q(s, a) with ``steps`` to go.
 
-    :param chances: (states x actions, states): of going on from each state. What a row lacks of 1 ends the episode.
+    :param transitions: (states x actions, states): of going on from each state. What a row lacks of 1 ends the episode.
     :param rewards: (states, actions): the mean, or -inf for an action that is not known
 
     >>> backward_induction(np.array([[1.0], [0.0]]), np.array([[1.0, 2.5]]), 2, 0.0).round(2).tolist()
@@ -54,7 +56,7 @@ def backward_induction(chances: Any, rewards: np.ndarray, steps: int, final_rewa
     """
     values = np.full(len(rewards), final_reward)
     for _ in range(steps):
-        action_values = rewards + DISCOUNT * (chances @ values).reshape(rewards.shape)
+        action_values = rewards + TABLE_DISCOUNT * (transitions @ values).reshape(rewards.shape)
         values, before = action_values.max(axis=1), values
         values[values == -np.inf] = 0.0
         if (values == before).all():
@@ -74,7 +76,7 @@ class Table:
         self._overflowed = False
 
     @property
-    def is_hopeless(self) -> bool:
+    def is_too_large(self) -> bool:
         """Whether the states are too many, or never recur."""
         states = len(self._numbers)
         return self._overflowed or (states >= TRIAL_STATES and states > (1 - LEAST_RECURRENCE) * self._arrivals.total())
@@ -94,8 +96,8 @@ class Table:
                 self._sync.simulator.save(self._slot(number))
         return number
 
-    def stand_in(self) -> tuple[int, int]:
-        """The slot of the kept state that stands for the working state, and its best action; each -1 if unknown."""
+    def representative(self) -> tuple[int, int]:
+        """The slot of the kept state that represents the working state, and its best action; each -1 if unknown."""
         number = self._find()
         return self._slot(number) if number >= 0 else -1, self.best_action(number)
 
@@ -118,9 +120,9 @@ class Table:
         samples = pairs["samples"]
         sources, targets = np.array(list(self._arrivals), np.int64).reshape(-1, 2).T
         shares = np.fromiter(self._arrivals.values(), float) / samples.ravel()[sources]
-        chances = sparse.csr_array((shares, (sources, targets)), shape=(pairs.size, len(pairs)))
+        transitions = sparse.csr_array((shares, (sources, targets)), shape=(pairs.size, len(pairs)))
         rewards = np.where(samples > 0, pairs["rewards"] / samples.clip(1), -np.inf)
-        best = backward_induction(chances, rewards, steps, final_reward).argmax(axis=1)
+        best = backward_induction(transitions, rewards, steps, final_reward).argmax(axis=1)
         self._best = np.where(samples.any(axis=1), best, -1)
 
     def _lacking(self) -> np.ndarray:
@@ -129,12 +131,12 @@ class Table:
         return (unsampled if unsampled.any() else pairs["drew"] & (pairs["samples"] < LEAST_SAMPLES)).astype(np.int64)
 
     def _shares(self, calls: int) -> np.ndarray:
-        """More samples go to actions that end episodes or whose rewards vary, where a rare outcome weighs most."""
+        """The samples to take of each pair, so that all end up in proportion to their weights."""
         pairs = self._pairs[: len(self._numbers)]
         samples, drew = pairs["samples"], pairs["drew"]
         spread = np.sqrt(np.maximum(pairs["squares"] / samples - (pairs["rewards"] / samples) ** 2, 0))
         spread *= spread > 1e-6 * np.abs(pairs["rewards"] / samples)
-        weights = drew * (1 + STAKE_WEIGHT * (pairs["endings"] / samples + spread / (spread.max() or 1)))
+        weights = drew * (1 + RISK_WEIGHT * (pairs["endings"] / samples + spread / (spread.max() or 1)))
         level = min((samples[drew].sum() + calls) / (weights.sum() or 1), MAX_SAMPLES)
         return np.ceil(level * weights - samples).clip(0).astype(np.int64)
 
@@ -146,7 +148,7 @@ class Table:
         before = None if drew else simulator.randomness(rng)
         reward, _, outcome = simulator.advance(action, 1, rng)
         drew = drew or simulator.randomness(rng) != before
-        # A stand-in's time may run out where that of the states it stands for does not.
+        # A representative's time may run out where that of the states it stands for does not.
         ended = outcome == TERMINATED or not self._abstraction.left_out
         target = self.keep() if outcome == RUNNING else -1 if ended else self._find()
         if target >= 0:
@@ -161,7 +163,7 @@ class Table:
 
 
 class TableSearch(Search):
-    """Shares the calls with another search until the table is closed, and leaves it all if the states are too many."""
+    """Shares the calls with another search until the table is closed, and gives way to it if states are too many."""
 
     def __init__(self, sync: Synchroniser, fallback: Search, capacity: int, rng: np.random.Generator):
         self._sync, self.fallback, self._capacity = sync, fallback, capacity
@@ -169,7 +171,7 @@ class TableSearch(Search):
         (self._rng,) = rng.spawn(1)
         self.abstractions: list[Abstraction] | None = None  # those not yet refuted; the first is in use
         self.table: Table | None = None
-        self.in_charge = False
+        self.uses_table = False
 
     @property
     def tree(self) -> Tree:
@@ -181,19 +183,19 @@ class TableSearch(Search):
 
     @property
     def keeps_plan(self) -> bool:
-        return self.fallback.keeps_plan and not self.in_charge
+        return self.fallback.keeps_plan and not self.uses_table
 
     def restart(self, simulator: Any) -> None:
         self.simulator, self._time = simulator, 0
-        self.table, self.in_charge = None, False
-        self._counters: list[list[float]] = []
+        self.table, self.uses_table = None, False
+        self._counters: list[list[float]] = []  # their last three readings
         self.fallback.restart(simulator)
 
     def drift(self) -> None:
         self.fallback.drift()
 
     def test_plan(self, sync: Synchroniser, calls: int, rng: np.random.Generator) -> None:
-        if not self.in_charge:
+        if not self.uses_table:
             self.fallback.test_plan(sync, calls, rng)
 
     def think(self, calls: int, rng: np.random.Generator, last: bool = True) -> None:
@@ -206,20 +208,21 @@ class TableSearch(Search):
             left = calls // 2
         while self.abstractions and not self._fill(stop - left, stop, self._rng):
             assert self.table is not None
-            del self.abstractions[: len(self.abstractions) if self.table.is_hopeless else 1]
-            if self.in_charge:
+            self.abstractions = [] if self.table.is_too_large else self.abstractions[1:]  # the others are finer still
+            if self.uses_table:
                 self.fallback.restart(self.simulator)
-            self.table, self.in_charge = None, False
-        if not self.in_charge:
+            self.table, self.uses_table = None, False
+        if not self.uses_table:
             self.fallback.think(min(left, stop - self.simulator.calls()), rng, last)
 
     def act(self, rng: np.random.Generator) -> int:
-        if self.in_charge:
+        if self.table and self.uses_table:
             self._solve()
+            action = self.table.best_action(self._state)
+        else:
+            action = self.fallback.act(rng)
         self._time += 1
-        if self.in_charge and self.table and (action := self.table.best_action(self._state)) >= 0:
-            return action
-        return int(rng.integers(self.simulator.n_actions)) if self.in_charge else self.fallback.act(rng)
+        return action if action >= 0 else int(rng.integers(self.simulator.n_actions))
 
     def _was_reset(self) -> bool:
         """Whether a step counter has turned back, as after a reset that nobody announced."""
@@ -233,7 +236,7 @@ class TableSearch(Search):
         return any((second > first) != (third > second) for first, second, third in triples)
 
     def _fill(self, share: int, stop: int, rng: np.random.Generator) -> bool:
-        """Sample and audit until ``share`` calls, or ``stop`` once in charge. Say whether the abstraction holds."""
+        """Sample and audit until ``share`` calls, or ``stop`` once it is used. Say whether the abstraction holds."""
         assert self.abstractions
         simulator, abstraction = self.simulator, self.abstractions[0]
         if self.table is None:
@@ -241,19 +244,19 @@ class TableSearch(Search):
         table, audit = self.table, self._audit
         simulator.load(LIVE)
         self._state, busy = table.keep(), True
-        while busy and (calls := min((stop if self.in_charge else share) - simulator.calls(), BATCH)) > 0:
-            auditing = bool(abstraction.left_out) and (audit.calls < AUDIT_CALLS or not self.in_charge)
+        while busy and (calls := min((stop if self.uses_table else share) - simulator.calls(), BATCH_CALLS)) > 0:
+            auditing = bool(abstraction.left_out) and (audit.calls < AUDIT_CALLS or not self.uses_table)
             audited = int(calls * AUDIT_SHARE) * auditing
             busy = table.sample(calls - audited, rng)
-            if table.is_hopeless:
+            if table.is_too_large:
                 return False
-            closing = not self.in_charge and table.is_closed
+            closing = not self.uses_table and table.is_closed
             if closing:
                 self._solve()
-            if not audit.run(table.stand_in, self._time, audited if busy else calls * auditing, rng):
+            if not audit.run(table.representative, self._time, audited if busy else calls * auditing, rng):
                 return False
-            self.in_charge, busy = self.in_charge or closing, busy or auditing
-        return not table.is_hopeless
+            self.uses_table, busy = self.uses_table or closing, busy or auditing
+        return not table.is_too_large
 
     def _solve(self) -> None:
         assert self.table is not None

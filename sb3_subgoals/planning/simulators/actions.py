@@ -9,9 +9,9 @@ from scipy.linalg import hadamard
 
 from sb3_subgoals.encoders.actions import DISCRETE_SPACES, MAX_COMBINATIONS, ActionList
 
-VARIANTS = 256
+VARIANTS = 256  # of each coarse action, so that beams seldom repeat one
 FINEST = 1 / 16  # the least size of a variant, as a share of the box
-POLICY_ACTIONS = 1 << 16
+POLICY_ACTIONS = 1 << 16  # a policy's latest actions keep their numbers, for longer than any plan holds them
 
 
 class ContinuousActions:

@@ -9,9 +9,9 @@ from gymnasium import spaces
 
 from sb3_subgoals.encoders.features import block_means
 
-MAX_SIZE = 1024
-IMAGE_BLOCKS = 16
-IMAGE_LEVELS = 12
+MAX_SIZE = 1024  # a larger array is shrunk like an image, since every node stores a behaviour
+IMAGE_BLOCKS = 16  # to a side, which makes a block about as large as a sprite
+IMAGE_LEVELS = 12  # few enough to hide flicker and animation, and enough to keep sprites
 
 Writer = Callable[[Any, np.ndarray], None]
 
@@ -79,7 +79,7 @@ def _shrunk(shape: tuple[int, ...], span: float) -> tuple[int, Writer]:
     def shrink(observation: Any, out: np.ndarray) -> None:
         image = np.ascontiguousarray(observation[-1] if stacked else observation)
         block_means(image.reshape(height, width, channels), out.reshape(blocks))
-        if 0 < span < math.inf:  # a few levels hide flicker and animation, and keep sprites
+        if 0 < span < math.inf:
             np.rint(out * (IMAGE_LEVELS / span), out=out)
 
     return math.prod(blocks), shrink

@@ -37,7 +37,7 @@ from sb3_subgoals.planning.simulators.models import (
 from sb3_subgoals.planning.simulators.mujoco import MuJoCoCopy
 from sb3_subgoals.planning.simulators.stateful import StatefulCopy
 
-ROLLOUT_EPSILON = 0.1
+ROLLOUT_EPSILON = 0.1  # a greedy policy would make every rollout from a node the same
 
 
 @dataclass(frozen=True)
@@ -133,17 +133,16 @@ class EnvSimulator:
         self.copy.restore(snapshot)
 
     def save(self, slot: int) -> None:
-        if not isinstance(
-            self.copy, MiniGridCopy | AtariCopy
-        ):  # an unknown env may write its next observation over this one
+        # An unknown env may write its next observation over this one.
+        if not isinstance(self.copy, MiniGridCopy | AtariCopy):
             self.observation = _copy_observation(self.observation)
         self._slots[slot] = self.copy, self.copy.save(), self.observation
 
-    def advance(self, action: int, ticks: int, rng: np.random.Generator) -> tuple[float, int, int]:
+    def advance(self, action: int, repeat: int, rng: np.random.Generator) -> tuple[float, int, int]:
         copy, total = self.copy, 0.0
         if copy.rng is not rng:
             copy.draw_from(rng)
-        for steps in range(1, ticks + 1):
+        for steps in range(1, repeat + 1):
             number = allowed_number(action, self.actions.allowed(copy.masks())) if copy.masks else action
             self.observation, reward, terminated, truncated, _ = copy.step(self.actions[number])
             self._calls += 1
@@ -152,7 +151,7 @@ class EnvSimulator:
                 raise ValueError(f"Cannot plan on an env that gives a reward of {reward}.")
             if terminated or truncated:
                 return total, steps, TERMINATED if terminated else TRUNCATED
-        return total, ticks, RUNNING
+        return total, repeat, RUNNING
 
     def randomness(self, rng: np.random.Generator) -> Any:
         if self.copy.rng is not rng:

@@ -96,8 +96,8 @@ class Simulator(Protocol):
     def calls(self) -> int: ...
     def load(self, slot: int) -> None: ...
     def save(self, slot: int) -> None: ...
-    def advance(self, action: int, ticks: int, rng: np.random.Generator) -> tuple[float, int, int]:
-        """Hold an action for up to ``ticks`` steps; return their summed reward, their number and the outcome."""
+    def advance(self, action: int, repeat: int, rng: np.random.Generator) -> tuple[float, int, int]:
+        """Hold an action for up to ``repeat`` steps; return their summed reward, their number and the outcome."""
 
     def describe(self, behaviour: np.ndarray) -> None:
         """Write the working state's behaviour vector."""
@@ -140,10 +140,10 @@ class ModelSimulator(NamedTuple):
             self.slots[slot, index] = self.state[index]
         self.slots[slot, len(self.state)] = self.counters[1]
 
-    def advance(self, action: int, ticks: int, rng: np.random.Generator) -> tuple[float, int, int]:
+    def advance(self, action: int, repeat: int, rng: np.random.Generator) -> tuple[float, int, int]:
         total, steps, outcome = 0.0, 0, RUNNING
-        ticks = min(ticks, self.counters[1])
-        while steps < ticks:
+        repeat = min(repeat, self.counters[1])
+        while steps < repeat:
             reward, terminated, truncated = self.model.step(self.state, action, rng)
             total += reward
             steps += 1

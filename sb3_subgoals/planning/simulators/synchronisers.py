@@ -29,13 +29,12 @@ from sb3_subgoals.planning.simulators.models import (
 )
 from sb3_subgoals.planning.simulators.stateful import LiveState
 
-CHECK_STEPS = 24
-CHECK_REPLAYS = 6
-FURTHER_CHECKS = 8
-PLAN_REPLAYS = 40
-SURPRISE_SAMPLES = 100
+# The first checks are short, so as to fit a small budget. What they miss shows in a later plan or a real step.
+CHECK_STEPS, CHECK_REPLAYS, FURTHER_CHECKS = 24, 6, 8
+PLAN_REPLAYS = 40  # these catch, seven times in eight, an outcome that comes one time in twenty
+SURPRISE_SAMPLES = 100  # of a single step, so they are cheap
 MOST_MISSES = 3  # fewer may be resets that nobody announced
-SLOT_BYTES = 1 << 28
+SLOT_BYTES = 1 << 28  # for all snapshots; an env with a large state gets fewer slots
 _UNLIMITED = 1 << 50
 
 
