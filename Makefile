@@ -1,16 +1,22 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test
+.PHONY: demo docs test check-wheel
 
 demo: .venv/installed
 	$(BIN)/python examples/demo.py
 
-test: .venv/installed
+docs: .venv/installed
+	$(BIN)/mkdocs build --strict
+
+test: .venv/installed docs
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/pytest -n 2 -q
+
+check-wheel: .venv/installed
+	$(BIN)/python .ci/check_wheel.py
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
