@@ -39,7 +39,7 @@ def plot_subgoals(wrapper: Any) -> "Figure":
     if cells is not None:
         draw_map(axes, cells, wrapper.memory.keys[: len(scores)], scores, wrapper.subgoals)
     else:
-        chosen = scores[wrapper.memory.index(wrapper.subgoals)] if len(scores) else []
+        chosen = scores[np.isin(wrapper.memory.keys[: len(scores)], wrapper.subgoals)]
         axes.hist([scores[scores > 0], chosen], 40, label=["all states", "subgoals"], log=bool(scores.any()))
         axes.set(xlabel=wrapper.shaper.options.score, ylabel="states")
         axes.legend()

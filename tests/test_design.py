@@ -24,8 +24,11 @@ RANKS = {part: rank for rank, parts in enumerate(LAYERS) for part in parts}
 
 
 def imported_parts(path):
-    for node in ast.walk(ast.parse(path.read_text())):
-        if isinstance(node, ast.ImportFrom) and node.module.startswith("sb3_subgoals"):
+    """``make_learner`` is exempt: it assembles the whole plugin, and lives beside the envs that it is for."""
+    nodes = list(ast.walk(ast.parse(path.read_text())))
+    recipe = [line for node in nodes if getattr(node, "name", "") == "make_learner" for line in node.body]
+    for node in nodes:
+        if isinstance(node, ast.ImportFrom) and node not in recipe and node.module.startswith("sb3_subgoals"):
             yield from node.module.split(".")[1:2] or [name.name for name in node.names]
 
 

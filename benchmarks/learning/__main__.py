@@ -19,6 +19,7 @@ from benchmarks.learning.tasks import TASKS
 
 MAIN = ["doorkey8", "keycorridor2", "multiroom4"]
 BEYOND = ["fourrooms", "mountaincar", "mountaincar-continuous", "mountaincar-dqn", "doorkey6-dqn"]
+RECIPE = [name for name, task in TASKS.items() if task.learner == "recipe"]
 DEFAULTS = [name for name, task in TASKS.items() if task.learner.startswith("default")]
 
 # Tasks, arms and the number of seeds. Seeds start at 101; the defaults were tuned on others.
@@ -29,7 +30,9 @@ SUITES = {
     "nuisances": ([f"{task}-{name}" for task in MAIN[:2] for name in NUISANCES], ["ours"], 5),
     "pixels": (["doorkey6-pixels", "doorkey6-noisy-pixels"], ["first-visit", "ours"], 3),
     "camera": (["mywayhome", "freeway"], ["plain", "ours"], 3),
-    "hardest": (["keycorridor4", "obstructed2", "keycorridor6", "obstructed2b"], ["ours"], 3),
+    "recipe": (RECIPE[:4], ["ours", "no-subgoals", "random-subgoals", "first-visit"], 3),
+    "hardest": (RECIPE[4:], ["ours"], 3),
+    "networks": (["keycorridor3", "keycorridor3-one-hot", "keycorridor3-pixels"], ["ours"], 3),
     "hard": (["doorkey16", "keycorridor3", "multiroom6"], ["ours"], 3),
     "beyond": (BEYOND, ["plain", "first-visit", "ours"], 5),
     "harm": (["cartpole", "pendulum", "frozenlake", "slippery-cliff"], ["plain", "ours"], 10),

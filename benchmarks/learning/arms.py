@@ -1,6 +1,7 @@
 """The arms: what wraps the env, and which callback goes to ``learn``."""
 
 import json
+from unittest.mock import patch
 
 import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
@@ -9,14 +10,20 @@ from stable_baselines3.common.vec_env import VecEnvWrapper
 from sb3_subgoals import Planner, SubgoalCallback, VecSubgoalReward
 from sb3_subgoals.encoders import make_encoder
 from sb3_subgoals.encoders.actions import ActionCoder
+from sb3_subgoals.guidance.events import SubgoalEvents
 
 
 class FirstVisit(VecEnvWrapper):
     """The baseline: 0.005 for each key that is new to the episode, with the plugin's own encoder."""
 
+    def __init__(self, venv, ignore=None):
+        super().__init__(venv)
+        self.ignore = ignore
+
     def reset(self):
         observations = self.venv.reset()
-        self.encoder, self.code_actions = make_encoder(self.observation_space), ActionCoder(self.action_space)
+        self.encoder = make_encoder(self.observation_space, ignore=self.ignore)
+        self.code_actions = ActionCoder(self.action_space)
         self.seen = [{key} for key in self.encoder.encode(observations).tolist()]
         return observations
 
@@ -38,7 +45,34 @@ class FirstVisit(VecEnvWrapper):
 
 
 def plugin(**options):
-    return lambda venv: (VecSubgoalReward(venv, **options), [SubgoalCallback()])
+    return lambda venv, **shared: (VecSubgoalReward(venv, **options, **shared), [SubgoalCallback()])
+
+
+class RandomSubgoals(BaseCallback):
+    """Moves each event to a random step of its episode, and makes random states the subgoals."""
+
+    def _on_training_start(self):
+        find, states, rng = SubgoalEvents.find, SubgoalEvents.states, np.random.default_rng(self.model.seed)
+
+        def shuffled(events, slots, episode, paid):
+            return find(events, slots, episode, paid)[np.argsort(episode + rng.random(len(episode)))]
+
+        def random_states(events):
+            keys = self.training_env.memory.keys
+            return rng.choice(keys, min(len(states(events)), len(keys)), replace=False)
+
+        self.patch = patch.multiple(SubgoalEvents, find=shuffled, states=random_states)
+        self.patch.start()
+
+    def _on_step(self):
+        return True
+
+    def _on_training_end(self):
+        self.patch.stop()
+
+
+def random_subgoals(venv, **shared):
+    return VecSubgoalReward(venv, **shared), [SubgoalCallback(), RandomSubgoals()]
 
 
 def more_epochs(venv):
@@ -62,14 +96,15 @@ def planner_first(venv):
 
 ABLATIONS = {
     "no-visit-bonus": plugin(visit_bonus=0),
-    "no-heterogeneity": plugin(exploration_bonus=0),
+    "heterogeneity-bonus": plugin(exploration_bonus=0.02),
     "no-subgoals": plugin(k=0),
-    "no-bonuses": plugin(visit_bonus=0, exploration_bonus=0, k=0),
+    "random-subgoals": random_subgoals,
+    "no-bonuses": plugin(visit_bonus=0, subgoal_bonus=0),
     "extra-steps-only": more_epochs,
 }
 ARMS = {
-    "plain": lambda venv: (venv, []),
-    "first-visit": lambda venv: (FirstVisit(venv), []),
+    "plain": lambda venv, **shared: (venv, []),
+    "first-visit": lambda venv, **shared: (FirstVisit(venv, **shared), []),
     "paper": plugin(scheme="paper"),
     "ours": plugin(),
     "planner-first": planner_first,

@@ -11,6 +11,7 @@ from stable_baselines3.common.env_util import make_vec_env
 
 from benchmarks.learning.arms import make_arm
 from benchmarks.learning.tasks import TASKS, count_envs, make_learner
+from sb3_subgoals.envs import minigrid
 
 WINDOW, NEEDED = 100, 90
 EVALUATION_SEED = 1_000_000
@@ -55,12 +56,22 @@ def evaluate(model, task, episodes_per_env=5, n_envs=20):
     return {"success": success, "return": task_return}
 
 
+def set_up(task, arm, seed):
+    """The learner and the arm's callbacks."""
+    if task.learner == "recipe":
+        model = minigrid.make_learner(task.env_id, seed)
+        env, callbacks = make_arm(arm)(model.env.venv, ignore=model.env.shaper.options.ignore)
+        model.set_env(env)
+        return model, callbacks
+    env, callbacks = make_arm(arm)(make_vec_env(task.make_env, count_envs(task.learner)))
+    return make_learner(task.learner, env, seed, 10_000 / (2 * task.cap)), callbacks
+
+
 def run(task_name, arm, seed, lasting=False, cap=None):
     torch.set_num_threads(1)
     task = dataclasses.replace(TASKS[task_name], cap=cap or TASKS[task_name].cap)
-    env, callbacks = make_arm(arm)(make_vec_env(task.make_env, count_envs(task.learner)))
     # SB3 seeds env i with seed + i, so runs with neighbouring seeds would share layouts.
-    model = make_learner(task.learner, env, 100 * seed, 10_000 / (2 * task.cap))
+    model, callbacks = set_up(task, arm, 100 * seed)
     progress = Progress(task, lasting)
     model.learn(2 * task.cap, callback=[*callbacks, progress])
     seconds = time.process_time() - progress.started
@@ -73,6 +84,6 @@ def run(task_name, arm, seed, lasting=False, cap=None):
         "steps": model.num_timesteps,
         "seconds": progress.seconds_to_solve or seconds,
         "when_solved": progress.when_solved,
-        "final": evaluate(model, task, 5 if task.success else 25) if judged else None,
+        "final": evaluate(model, task, task.evaluation_episodes) if judged else None,
         "episodes": progress.episodes,
     }

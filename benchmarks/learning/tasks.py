@@ -4,13 +4,21 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import gymnasium as gym
+import torch
+from minigrid.wrappers import ImgObsWrapper, OneHotPartialObsWrapper
 from stable_baselines3 import DQN, PPO
 
 from benchmarks.learning.nuisances import NUISANCES, SensorNoise
 from benchmarks.learning.pixels import SmallCnn, atari_screen, doom_screen, rendered
-from sb3_subgoals.envs.minigrid import make_minigrid
+from sb3_subgoals.envs.minigrid import make_minigrid, make_navigation_env
 
 N_ENVS = 8
+
+gym.register(
+    "MiniGrid-MultiRoom-N12-S10-v0",
+    "minigrid.envs:MultiRoomEnv",
+    kwargs={"minNumRooms": 12, "maxNumRooms": 12, "maxRoomSize": 10},
+)
 
 
 @dataclass(frozen=True)
@@ -24,10 +32,26 @@ class Task:
     arguments: dict = field(default_factory=dict)
     wrap: Callable[[gym.Env], gym.Env] = lambda env: env
 
+    @property
+    def evaluation_episodes(self):
+        """For each of 20 envs. Returns are noisier than success rates, but a game on a screen is slow."""
+        return 5 if self.success else 1 if "cnn" in self.learner else 25
+
     def make_env(self):
+        if self.learner == "recipe":
+            return make_navigation_env(self.env_id)
         make = make_minigrid if self.env_id.startswith("MiniGrid") else gym.make
         env = self.wrap(make(self.env_id, **self.arguments))
         return env if self.reward_scale == 1 else gym.wrappers.TransformReward(env, lambda r: r * self.reward_scale)
+
+
+def one_hot(env):
+    return gym.wrappers.FlattenObservation(ImgObsWrapper(OneHotPartialObsWrapper(env.env)))
+
+
+def atari(game, reward_scale=1.0):
+    """ALE's v5 envs have sticky actions."""
+    return Task(f"ale_py:ALE/{game}-v5", 200_000, "small-cnn-ppo", None, reward_scale, wrap=atari_screen)
 
 
 TASKS = {
@@ -42,17 +66,26 @@ TASKS = {
         wrap=doom_screen,
         arguments={"frame_skip": 4},
     ),
-    "freeway": Task("ale_py:ALE/Freeway-v5", 100_000, "small-cnn-ppo", success=None, wrap=atari_screen),
+    "freeway": atari("Freeway"),
+    "montezuma": atari("MontezumaRevenge", reward_scale=0.01),
+    "venture": atari("Venture", reward_scale=0.01),
+    "privateeye": atari("PrivateEye", reward_scale=0.01),
     "doorkey8": Task("MiniGrid-DoorKey-8x8-v0", 400_000),
     "keycorridor2": Task("MiniGrid-KeyCorridorS3R2-v0", 400_000),
     "multiroom4": Task("MiniGrid-MultiRoom-N4-S5-v1", 400_000),
     "doorkey16": Task("MiniGrid-DoorKey-16x16-v0", 500_000),
     "keycorridor3": Task("MiniGrid-KeyCorridorS3R3-v0", 500_000),
     "multiroom6": Task("MiniGrid-MultiRoom-N6-v0", 500_000),
-    "keycorridor4": Task("MiniGrid-KeyCorridorS4R3-v0", 1_000_000),
-    "keycorridor6": Task("MiniGrid-KeyCorridorS6R3-v0", 2_000_000),
-    "obstructed2": Task("MiniGrid-ObstructedMaze-2Dlh-v0", 1_000_000),
-    "obstructed2b": Task("MiniGrid-ObstructedMaze-2Dlhb-v1", 2_000_000),
+    "keycorridor3-one-hot": Task("MiniGrid-KeyCorridorS3R3-v0", 250_000, "large-ppo", wrap=one_hot),
+    "keycorridor3-pixels": Task("MiniGrid-KeyCorridorS3R3-v0", 250_000, "small-cnn-ppo", wrap=rendered),
+    "recipe-keycorridor3": Task("MiniGrid-KeyCorridorS3R3-v0", 250_000, "recipe"),
+    "recipe-doorkey16": Task("MiniGrid-DoorKey-16x16-v0", 250_000, "recipe"),
+    "recipe-keycorridor4": Task("MiniGrid-KeyCorridorS4R3-v0", 500_000, "recipe"),
+    "recipe-obstructed2": Task("MiniGrid-ObstructedMaze-2Dlh-v0", 500_000, "recipe"),
+    "recipe-keycorridor6": Task("MiniGrid-KeyCorridorS6R3-v0", 1_000_000, "recipe"),
+    "recipe-multiroom12": Task("MiniGrid-MultiRoom-N12-S10-v0", 1_000_000, "recipe"),
+    "recipe-obstructed2b": Task("MiniGrid-ObstructedMaze-2Dlhb-v1", 1_500_000, "recipe"),
+    "recipe-obstructed-full": Task("MiniGrid-ObstructedMaze-Full-v1", 10_000_000, "recipe"),
     "lavacrossing": Task("MiniGrid-LavaCrossingS9N1-v0", 400_000),
     "fourrooms": Task("sb3_subgoals/FourRooms-v0", 120_000),
     "mountaincar": Task("MountainCar-v0", 120_000, success="end"),
@@ -90,6 +123,8 @@ def make_learner(name, env, seed, exploration_fraction=0.1):
     if name.endswith("ppo"):
         policy, rate = ("CnnPolicy", 2.5e-4) if "cnn" in name else (policy, 1e-3)
         network = {"features_extractor_class": SmallCnn} if name == "small-cnn-ppo" else None
+        if name == "large-ppo":
+            rate, network = 3e-4, {"net_arch": [128, 128], "activation_fn": torch.nn.ReLU}
         return PPO(
             policy, env, n_steps=128, batch_size=256, n_epochs=4, learning_rate=rate, ent_coef=0.01,
             policy_kwargs=network, seed=seed,

@@ -27,6 +27,8 @@ class StepReader:
         if calls == 1 and not ended and not resets:
             return step
         terminated = [done and not info.get("TimeLimit.truncated") for done, info in zip(dones, infos, strict=True)]
+        for row in shaper.timed_out:
+            terminated[row] = False
         unknown = [None] * len(dones)
         if resets != ended or not 0 < calls <= len(shaper.history):
             return step._replace(source=unknown, terminated=terminated)

@@ -5,6 +5,8 @@ is new in its episode, by an action that mostly does nothing and otherwise chang
 that action, with those columns' values before and after.
 """
 
+from collections import defaultdict
+from heapq import nlargest
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +16,8 @@ from sb3_subgoals.saving import Arrays
 
 # An action that changes the state in more than this share of the states is a way of moving about.
 SELDOM_EFFECTIVE = 0.6
+# Unless it has had this many events already: a policy that has learned when an action works tries it nowhere else.
+ESTABLISHED = 20
 # An action has a local effect if some column changes at this share of its events. Its *core* is the columns that
 # change nearly as often as that one.
 LOCAL_EFFECT, CORE = 0.75, 0.97
@@ -25,6 +29,8 @@ PRIOR_USES = 2
 # What a setback costs, beside the one step that any try does.
 SETBACK_STEPS = 30
 NO_EVENT = -1
+# This many of the states before and after events serve as subgoals. Ten times as many are remembered.
+MAX_STATES = 200
 
 
 class Kinds(NamedTuple):
@@ -51,6 +57,7 @@ class SubgoalEvents:
         self._tries = np.zeros((4, MAX_ACTIONS))
         self._changes = np.zeros((MAX_ACTIONS, len(self._columns)))  # at its effective steps, by column
         self._still = np.zeros(1 + len(self._columns))  # steps that kept their state, then their squared changes
+        self._state_worth: dict[int, float] = defaultdict(float)
 
     def find(self, slots: np.ndarray, episode: np.ndarray, paid: np.ndarray) -> np.ndarray:
         """The kind of each step of some episodes, end to end, or ``NO_EVENT``.
@@ -69,6 +76,7 @@ class SubgoalEvents:
         self._still += len(still), *((self._observe(slots[still + 1]) - self._observe(slots[still])) ** 2).sum(axis=0)
 
         seldom = self._tries[1] < SELDOM_EFFECTIVE * self._tries[0]
+        seldom |= np.bincount(self.kinds.actions, self.kinds.counts, MAX_ACTIONS) >= ESTABLISHED
         rows = np.flatnonzero(moved & goes_on & seldom[actions])
         before, after = self._observe(slots[rows]), self._observe(slots[rows + 1])
         changed, cores = np.abs(after - before) > self._tolerance, np.zeros(before.shape, bool)
@@ -93,6 +101,7 @@ class SubgoalEvents:
         followed = kinds[marks[np.diff(episode[marks], append=-1) == 0]]
         np.add.at(self.kinds.counts, kinds[rows[lasting]], 1)
         np.add.at(self.kinds.uses, followed[followed != NO_EVENT], 1)
+        self._credit_states(steps[rows[lasting]], self.worth(kinds[rows[lasting]]))
         return kinds
 
     def worth(self, kinds: np.ndarray) -> np.ndarray:
@@ -100,6 +109,14 @@ class SubgoalEvents:
         counts = np.maximum(self.kinds.counts, 1)
         leading = (self.kinds.uses + PRIOR_USES) / (counts + PRIOR_USES)
         return np.append(np.sqrt(counts.sum() / counts) * leading / leading.max(initial=1e-12), 0)[kinds]
+
+    def states(self) -> np.ndarray:
+        """The keys of the states that events have begun or ended in, by those events' summed worth."""
+        return np.array(self._best_states(MAX_STATES), np.int64)
+
+    def forget_states(self) -> None:
+        """For when the encoder has changed its keys. The kinds are observations, and stay good."""
+        self._state_worth.clear()
 
     def harmlessness(self, n_actions: int) -> np.ndarray:
         """From 1 for an action that is safe to try anywhere, towards 0 for one whose tries often undo earlier work."""
@@ -122,7 +139,13 @@ class SubgoalEvents:
         return lines
 
     def to_arrays(self) -> dict[str, np.ndarray]:
-        return self.kinds._asdict() | {"tries": self._tries, "changes": self._changes, "still": self._still}
+        return self.kinds._asdict() | {
+            "tries": self._tries,
+            "changes": self._changes,
+            "still": self._still,
+            "states": np.array(list(self._state_worth), np.int64),
+            "state_worth": np.array(list(self._state_worth.values()), float),
+        }
 
     def restore(self, arrays: Arrays) -> None:
         """Take back what ``to_arrays`` gave, unless it was for other observations than this learner's."""
@@ -134,6 +157,7 @@ class SubgoalEvents:
             actions, before, after, *(arrays[name].astype(float).reshape(len(actions)) for name in ("counts", "uses"))
         )
         self._tries[:], self._changes[:], self._still[:] = arrays["tries"], arrays["changes"], arrays["still"]
+        self._state_worth.update(zip(arrays["states"].tolist(), arrays["state_worth"].tolist(), strict=True))
         if not (self.kinds.counts >= 0).all() or (self._still < 0).any() or (self.kinds.uses < 0).any():
             raise ValueError("a count cannot be negative")
 
@@ -141,6 +165,17 @@ class SubgoalEvents:
     def _tolerance(self) -> np.ndarray:
         """This hides noise, clocks and the older frames of a stack, which all change while the state does not."""
         return TOLERANCE * np.sqrt(self._still[1:] / max(self._still[0], 1))
+
+    def _credit_states(self, steps: np.ndarray, worth: np.ndarray) -> None:
+        for end in "source", "target":
+            for key, amount in zip(steps[end].tolist(), worth.tolist(), strict=True):
+                self._state_worth[key] += amount
+        if len(self._state_worth) > 20 * MAX_STATES:
+            kept = self._best_states(10 * MAX_STATES)
+            self._state_worth = defaultdict(float, {key: self._state_worth[key] for key in kept})
+
+    def _best_states(self, count: int) -> list[int]:
+        return nlargest(count, self._state_worth, key=self._state_worth.__getitem__)
 
     def _observe(self, slots: np.ndarray) -> np.ndarray:
         parts = [column[slots] for name, column in self._experience.columns.items() if name != "action"]

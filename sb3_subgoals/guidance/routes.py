@@ -34,8 +34,8 @@ UNNEEDED = 0.1
 class RouteDemonstrations:
     """The latest episodes' routes to their rewards, to their deepest states, and from one subgoal event to the next."""
 
-    def __init__(self, experience: Experience, max_bytes: int) -> None:
-        self._experience = experience
+    def __init__(self, experience: Experience, max_bytes: int, *, find_events: bool = True) -> None:
+        self._experience, self._find_events = experience, find_events
         rows = min(max_bytes * 8 // 15 // experience.row_bytes, MAX_ROWS)
         event_rows = min(max_bytes // 5 // experience.row_bytes, MAX_ROWS // 2)
         self.to_rewards = DemonstrationBuffer(rows, REWARD_ROUTES)
@@ -76,7 +76,7 @@ class RouteDemonstrations:
             self._keep(
                 self.to_frontier, episodes.slots, graphs.episode, routes._replace(values=values), weights * onward
             )
-        if self._doubt and (explore or self.to_events.count):
+        if self._find_events and self._doubt and (explore or self.to_events.count):
             self._add_events(episodes, graphs)
 
     def _add_events(self, episodes: Episodes, graphs: EpisodeGraphs) -> None:

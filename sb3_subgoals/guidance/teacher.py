@@ -41,7 +41,7 @@ class Teacher:
 
     def __init__(self, experience: Experience, shaper: Shaper, gamma: float, max_bytes: int) -> None:
         self._experience, self._shaper, self.gamma = experience, shaper, gamma
-        self.routes = RouteDemonstrations(experience, max_bytes)
+        self.routes = RouteDemonstrations(experience, max_bytes, find_events=shaper.options.k != 0)
         self._next_study = 0
         self._start_graph()
 
@@ -60,6 +60,7 @@ class Teacher:
         """Start again if the encoder has changed its keys. The routes are observations, and stay good."""
         if self._shaper.discovery is not self._discovery:
             self._experience.forget()
+            self.routes.events.forget_states()
             self._start_graph()
 
     def study(self, *, demonstrated: bool = False) -> None:
@@ -88,6 +89,9 @@ class Teacher:
             self.routes.returns.extend(graphs.returns[episodes.finished & episodes.from_reset])
         explore = objective.prize > 0 and (demonstrated or self.episode_share > 0)
         self.routes.add(episodes, graphs, self._depths, self._discovery.subgoals, explore=explore)
+        # Where layouts change, the bottlenecks of one graph of them all are no places.
+        if self.episode_share > 0.5:
+            self._discovery.event_states = self.routes.events.states()
 
     def sources(self, rng: np.random.Generator, *, explore: bool = True) -> dict[str, Source]:
         """What there is to teach now, by kind."""

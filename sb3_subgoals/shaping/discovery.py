@@ -15,7 +15,8 @@ class Discovery:
     """Collects transitions cheaply, and turns them into subgoals when asked to ``rebuild``.
 
     ``log`` takes key, action and next key, end to end. ``changes`` holds |dh_1| at the last rebuild, by key.
-    ``frames`` holds a picture of each of the best subgoals, taken when it was next seen.
+    ``frames`` holds a picture of each of the best subgoals, taken when it was next seen. ``event_states``,
+    if guidance has found any, take the place of the graph's subgoals.
     """
 
     def __init__(self, options: Options) -> None:
@@ -27,6 +28,7 @@ class Discovery:
         self.log: list[int] = []
         self.changes: dict[int, float] = {}
         self.frames: dict[int, np.ndarray] = {}
+        self.event_states = np.zeros(0, np.int64)
         self._set_subgoals(np.zeros(0, np.int64))
 
     @property
@@ -47,7 +49,9 @@ class Discovery:
 
     def rebuild(self) -> None:
         memory = self.memory
-        self._set_subgoals(self._finder.find(self._k))
+        peaks = self._finder.find(self._k)
+        events = self.event_states[memory.index(self.event_states) >= 0][: self._k]
+        self._set_subgoals(events if len(events) else peaks)
         if self._h_1 is not None:
             states, change = self._h_1.update()
             moved = change != 0

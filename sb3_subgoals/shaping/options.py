@@ -13,7 +13,7 @@ from sb3_subgoals.graph.memory import MAX_STATES
 
 # What each scheme gives the options that are left at None.
 SCHEMES = {
-    "default": {"score": "separation", "visit_bonus": 0.005, "exploration_bonus": 0.02, "subgoal_bonus": 0.03},
+    "default": {"score": "separation", "visit_bonus": 0.005, "exploration_bonus": 0.0, "subgoal_bonus": 0.03},
     "paper": {"score": "heterogeneity", "visit_bonus": 0.0, "exploration_bonus": 0.02, "subgoal_bonus": 0.05},
 }
 BONUSES = ("visit_bonus", "exploration_bonus", "subgoal_bonus")

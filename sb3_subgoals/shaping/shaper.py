@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +19,7 @@ from sb3_subgoals.shaping.options import Options
 from sb3_subgoals.shaping.progress import Progress
 from sb3_subgoals.shaping.rewards import TaskRewards
 from sb3_subgoals.shaping.running_cost import effort
+from sb3_subgoals.shaping.time_limit import TimeLimit
 
 # An episode's bonuses add up to at most this share of one typical reward, so finishing the task always pays more.
 EPISODE_BUDGET = 0.5
@@ -30,6 +31,7 @@ REVIEW_STEPS = 1024
 class Episode:
     """What one env has done since its last reset."""
 
+    started_at: int = 0  # in calls to ``Shaper.step``
     key: int | None = None  # None when the current state is unknown, so that no false edge is recorded
     visited: set[int] = field(default_factory=set)
     budget: float = EPISODE_BUDGET
@@ -55,7 +57,8 @@ class Shaper:
     """Records the transitions of ``n_envs`` envs in one memory, and prices each.
 
     ``price`` is what a bonus of 1 is worth now, in the task's units. ``history`` ends with the last of ``calls`` calls
-    to ``step``. ``resets`` counts those of every env.
+    to ``step``. ``resets`` counts those of every env. ``timed_out`` lists the envs whose termination at the last call
+    was really a time limit.
     """
 
     def __init__(
@@ -77,6 +80,8 @@ class Shaper:
         self.recent_returns: deque[tuple[float, float]] = deque(maxlen=100)
         self.history: deque[Step] = deque(maxlen=max(REVIEW_STEPS // n_envs, 2))
         self.calls = self.resets = 0
+        self.timed_out: Sequence[int] = ()
+        self._time_limit = TimeLimit()
         self.price, self._price_is_stale = 1.0, True
         self.pays_bonuses = True
         self.rebuilds = 0
@@ -118,7 +123,7 @@ class Shaper:
         """Note that one env was reset to ``key``. After a lost life it is the ``same_game``, and nothing pays again."""
         self.resets += 1
         if not same_game:
-            self.episodes[row] = Episode()
+            self.episodes[row] = Episode(started_at=self.calls)
         self.episodes[row].key = key
         self.episodes[row].visited.add(key)
 
@@ -128,6 +133,7 @@ class Shaper:
         # Where nothing pays, ending the running cost is the goal, unless the ending itself costs more than a step.
         escaped = not rewards.gains and rewards.step_cost > 0 and step.reward[row] >= -2 * rewards.step_cost
         reached_goal = bool(step.terminated[row] and (step.reward[row] > 0 or escaped))
+        self._time_limit.observe(self.calls - episode.started_at)
         success = self.options.verdict(episode.task_return, info)
         self.progress.finish_episode(episode.task_return, episode.gain, reached_goal, success)
         self._price_is_stale = True
@@ -152,6 +158,9 @@ class Shaper:
             self.rewards.observe(rewards)
             self._price_is_stale = True
         sources = [episode.key for episode in self.episodes]
+        self.timed_out = self._find_timeouts(terminated, rewards) if any(terminated) else ()
+        if self.timed_out:
+            terminated = [ended and row not in self.timed_out for row, ended in enumerate(terminated)]
         efforts = self._no_efforts or effort(np.asarray(actions)).tolist()
         shaped, subgoal_bonuses = list(rewards), [0.0] * len(rewards)
         self.history.append(Step(sources, arrivals, rewards, terminated, efforts, shaped, subgoal_bonuses))
@@ -193,6 +202,19 @@ class Shaper:
         self.rebuilds += 1
         self._price_is_stale = True
         self.steps_since_rebuild = 0
+
+    def _find_timeouts(self, terminated: Sequence[bool], rewards: Sequence[float]) -> list[int]:
+        """Of the envs that terminate on no more than a step's usual cost, those that only ran out of time."""
+        lengths = {
+            row: self.calls + 1 - episode.started_at
+            for row, episode in enumerate(self.episodes)
+            if terminated[row] and -2 * self.rewards.step_cost <= rewards[row] <= 0
+        }
+        for row, length in lengths.items():
+            key = self.episodes[row].key
+            revisited = any(step.source[row] == key for step in islice(reversed(self.history), length - 1))
+            self._time_limit.observe_termination(length, key, revisited=revisited)
+        return [row for row, length in lengths.items() if self._time_limit.explains(length)]
 
     def _help_limits(self) -> dict[str, float]:
         rewards, progress = self.rewards, self.progress
