@@ -1,72 +1,114 @@
+"""The manual's code runs, and what it names exists. `.ci/check_wheel.py` runs the README's programs."""
+
+import importlib
+import inspect
 import pkgutil
 import re
-import runpy
 from pathlib import Path
 
 import pytest
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 
+from sb3_subgoals import Planner, SubgoalCallback, SubgoalOptions
+from sb3_subgoals.agent.settings import AgentSettings
+from sb3_subgoals.planning import QDSMCTS, SMCTS, ArchiveSettings
+from sb3_subgoals.shaping.options import Options
+
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-SMALLER = {
-    r"(?m)^STEPS = .*": "STEPS = 1024",
-    r"DEMONSTRATION_STEPS = .*": "DEMONSTRATION_STEPS = 16",
-    r"\), 40, ": "), 8, ",
-    r"range\(10\)": "range(1)",
-    r"\(15, 15,": "(5, 5,",
-    r"100_000": "10_000",
-}
+PACKAGE, DOCS = ROOT / "sb3_subgoals", ROOT / "docs"
+PARTS = "|".join(module.name for module in pkgutil.iter_modules([str(PACKAGE)]))
+MANUAL = sorted(DOCS.glob("*.md"))
+PAGES = [ROOT / "README.md", *MANUAL]
+LONGEST_RUN = 512  # timesteps; the pages' own runs take up to minutes
 
 
-@pytest.fixture(autouse=True)
+def read(page):
+    return page.read_text(encoding="utf-8")
+
+
+def blocks_to_run(page):
+    return re.findall(r"(?<!<!-- not run -->\n)^```python\n(.*?)^```", read(page), re.DOTALL | re.MULTILINE)
+
+
+def mentions(pattern):
+    """Each match in any page, with that page. A pattern that matches nothing has gone stale."""
+    found = [(page, match) for page in PAGES for match in re.findall(pattern, read(page), re.MULTILINE)]
+    assert found
+    return found
+
+
+def is_importable(name):
+    try:
+        pkgutil.resolve_name(name)
+    except (ImportError, AttributeError):
+        return False
+    return True
+
+
+@pytest.fixture
 def short_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for family in OnPolicyAlgorithm, OffPolicyAlgorithm:
 
         def learn(self, total_timesteps, *arguments, whole=family.learn, **options):
-            return whole(self, min(total_timesteps, 2048), *arguments, **options)
+            return whole(self, min(total_timesteps, LONGEST_RUN), *arguments, **options)
 
         monkeypatch.setattr(family, "learn", learn)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_a_pages_code_runs_and_its_links_lead_somewhere(page):
-    text, names = page.read_text(encoding="utf-8"), {"__name__": "docs"}
-    for block in re.findall(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
-        exec(block, names)
-    links = re.findall(r"\]\((?!http|#)([^)#]+)", text)
-    assert [link for link in links if not (page.parent / link).exists()] == []
+@pytest.mark.usefixtures("short_runs")
+@pytest.mark.parametrize("page", list(filter(blocks_to_run, MANUAL)), ids=lambda page: page.name)
+def test_a_pages_code_runs_from_top_to_bottom(page):
+    names = {"__name__": "docs"}
+    for number, block in enumerate(blocks_to_run(page), start=1):
+        exec(compile(block, f"block {number} of {page.name}", "exec"), names)
 
 
-@pytest.mark.parametrize("page", ["papers.md", "api.md"])
-def test_the_functions_that_a_page_names_exist(page):
-    names = re.findall(r"`([a-z]+\.[\w.]+)", (ROOT / "docs" / page).read_text(encoding="utf-8"))
-    assert names and all(pkgutil.resolve_name(f"sb3_subgoals.{name}") for name in names)
+def test_links_lead_to_files_and_headings():
+    def anchors(page):
+        headings = re.findall(r"^#+ (.*)", read(page), re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+    for page, (path, anchor) in mentions(r"\]\((?!http)([^)#]*)#?([^)]*)\)"):
+        target = page.parent / path if path else page
+        assert target.exists() and (not anchor or anchor in anchors(target)), f"{page.name}: {path}#{anchor}"
+
+
+def test_the_files_and_folders_that_pages_name_exist():
+    in_checkout = mentions(r"`(?:python )?((?:examples|tests|benchmarks|\.ci)/[\w./]*)")
+    in_package = mentions(rf"`((?:{PARTS})(?:\.py|(?:/\w+)*/(?:\w+\.py)?))`")
+    assert [path for _, path in in_checkout if not (ROOT / path).exists()] == []
+    assert [path for _, path in in_package if not (PACKAGE / path).exists()] == []
+
+
+def test_the_benchmarks_that_pages_name_exist():
+    paths = {ROOT.joinpath(*name.split(".")) for _, name in mentions(r"python -m (benchmarks(?:\.\w+)+)")}
+    assert [path for path in paths if not (path.with_suffix(".py").exists() or (path / "__main__.py").exists())] == []
+
+
+def test_the_functions_that_pages_name_exist():
+    # In the pages, agent is also the name of a variable, and benchmarks.md lists benchmarks by names like these.
+    found = mentions(rf"(?:`|sb3_subgoals\.)(?!agent\.hierarchy)((?:{PARTS})(?:\.(?!py\b)\w+)+)")
+    names = {f"sb3_subgoals.{name}" for page, name in found if page.name != "benchmarks.md"}
+    assert [name for name in names if not is_importable(name)] == []
+
+
+@pytest.mark.parametrize("module", ["", ".encoders", ".planning", ".envs.ptsp"])
+def test_the_api_page_has_every_exported_name(module):
+    listed = re.findall(r"^::: \S+\.(\w+)$", read(DOCS / "api.md"), re.MULTILINE)
+    assert set(importlib.import_module(f"sb3_subgoals{module}").__all__) - set(listed) == set()
 
 
 @pytest.mark.parametrize(
-    ("example", "says", "files"),
+    ("page", "owners"),
     [
-        ("demo", "Wrote out", 1),
-        ("minigrid_ppo", "Mean return", 2),
-        ("minigrid_dqn", "Mean return", 0),
-        ("subgoal_pictures", "", 3),
-        ("goal_maze", "Goals reached", 1),
-        ("babyai_missions", "Mean return", 0),
-        ("demonstrations", "of the policy", 0),
-        ("bridge", "Mean return", 0),
-        ("agent_options", "with options", 0),
-        ("agent_rooms", "levels of subgoals", 3),
-        ("agent_montezuma 3000", "Score", 2),
-        ("plan_ptsp --map open --budget 3000", "10 waypoints", 2),
+        ("options.md", [Options, SubgoalCallback]),
+        ("agent.md", [AgentSettings, SubgoalOptions]),
+        ("planning.md", [Planner, ArchiveSettings, SMCTS, QDSMCTS]),
     ],
 )
-def test_the_examples_run(example, says, files, tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr("sys.argv", words := example.split())
-    script, text = tmp_path / "example.py", (ROOT / "examples" / f"{words[0]}.py").read_text()
-    for usual, small in SMALLER.items():
-        text = re.sub(usual, small, text)
-    script.write_text(text)
-    runpy.run_path(str(script))
-    assert says in capsys.readouterr().out and len(list(tmp_path.glob("out/*"))) == files
+def test_every_option_has_a_row_in_a_table(page, owners):
+    options = {name for owner in owners for name in inspect.signature(owner).parameters} - {"env"}
+    first_cells = " ".join(re.findall(r"^\|([^|]*)", read(DOCS / page), re.MULTILINE))
+    assert options - set(re.findall(r"`(\w+)`", first_cells)) == set()
