@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 
 from sb3_subgoals.shaping.progress import Progress
 from sb3_subgoals.shaping.rewards import TaskRewards
@@ -26,6 +27,10 @@ class GuidanceStatus:
     reliability: float = 0.0
     episode_share: float = 0.0
     describe_events: Callable[[], list[str]] = list
+
+    def __getstate__(self) -> dict[str, object]:
+        """A copy keeps the events' words, since the function leads to the learner."""
+        return vars(self) | {"describe_events": partial(list, self.describe_events())}
 
 
 @dataclass
