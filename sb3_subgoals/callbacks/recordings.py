@@ -20,7 +20,8 @@ from sb3_subgoals.shaping.shaper import Step
 from sb3_subgoals.wrappers.base import ShaperAccess
 
 # Gradient steps before the learner's first, if any recording pays. Many more would only learn a few episodes by heart.
-FIRST_UPDATES = 50
+# A Q-learner's batches are a quarter of the size, so it needs more of them.
+FIRST_UPDATES, Q_FIRST_UPDATES = 50, 150
 
 
 class Recordings:
@@ -65,7 +66,8 @@ class Recordings:
                 keys = self._keys(recording)
                 discovery.memory.add(keys[:-1], self._shaper.code_actions(recording.actions), keys[1:])
         if guide and self._in_guide is not discovery and not (goals and goals.is_in_charge):
-            updates = FIRST_UPDATES if self._in_guide is None and self._any_pays() else 0
+            first_updates = Q_FIRST_UPDATES if guide.teaches_q_values else FIRST_UPDATES
+            updates = first_updates if self._in_guide is None and self._any_pays() else 0
             self._in_guide = discovery
             with guide.demonstration(updates):
                 self._play(guide, from_reset=not any(episode.running for episode in self._shaper.episodes))

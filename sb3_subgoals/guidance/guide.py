@@ -64,6 +64,10 @@ class Guide:
         stores = self.experience.columns, *(buffer.columns for buffer in self.teacher.routes.buffers.values())
         return sum(column.nbytes for store in stores for column in store.values())
 
+    @property
+    def teaches_q_values(self) -> bool:
+        return self._imitator.is_greedy
+
     def start(self) -> None:
         self.experience.attach((self._shaper.calls, self._shaper.resets))
         self.teacher.gamma, self._started_at = vars(self.model)["gamma"], self.experience.count
