@@ -15,6 +15,7 @@ from sb3_subgoals import Planner, SubgoalAgent, SubgoalCallback, VecSubgoalRewar
 from tests.support import FOUR_ROOMS, roaming
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", 1))
+LONG_RUN = 100_000  # far beyond any interrupt, yet a lost one fails its test and does not hang it
 
 
 @contextmanager
@@ -25,8 +26,8 @@ def ctrl_c_after(lines):
         nonlocal lines
         if not frame.f_globals.get("__name__", "").startswith("sb3_subgoals"):
             return None
-        lines -= 1
-        if lines == 0:
+        # Other events also come from a generator that is being discarded, where Python ignores exceptions.
+        if event == "line" and (lines := lines - 1) == 0:
             signal.raise_signal(signal.SIGINT)
         return trace
 
@@ -52,7 +53,7 @@ def test_learning_goes_on_after_ctrl_c(learner):
     model = learner("MlpPolicy", env, seed=0, **settings).learn(2048, callback)
     for lines in np.random.default_rng(0).integers(1, 20_000, 60 * ROUNDS).tolist():
         with ctrl_c_after(lines):
-            model.learn(10**9, callback, reset_num_timesteps=False)
+            model.learn(LONG_RUN, callback, reset_num_timesteps=False)
     updates = callback.guide.updates
     model.learn(1024, callback, reset_num_timesteps=False)
     assert has_only_true_edges(env.memory) and env.subgoals.tolist() == find_subgoals(env.memory).tolist()
@@ -64,7 +65,7 @@ def test_the_agent_goes_on_after_ctrl_c():
     agent = SubgoalAgent(FOUR_ROOMS, seed=0)
     for lines in np.random.default_rng(0).integers(1, 2000, 60 * ROUNDS).tolist():
         with ctrl_c_after(lines):
-            agent.learn(10**9, reset_num_timesteps=False)
+            agent.learn(LONG_RUN, reset_num_timesteps=False)
     agent.learn(3000, reset_num_timesteps=False)
     assert has_only_true_edges(agent.memory) and len(agent.route(17, 238)) == 26
 
@@ -76,7 +77,7 @@ def test_a_search_goes_on_after_ctrl_c(search):
     Planner(env, search, 3000).predict(observation)
     for lines in np.random.default_rng(0).integers(1, 12_000, 20 * ROUNDS).tolist():
         with ctrl_c_after(lines):
-            while True:
+            for _ in range(1000):
                 planner.predict(observation)
         assert calls <= (calls := planner.model_calls)
     terminated = truncated = False
