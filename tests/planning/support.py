@@ -1,8 +1,10 @@
-"""Small envs with each kind of discrete action."""
+"""Small envs with each kind of discrete action, and simulators made from two functions."""
 
 import gymnasium as gym
 import numpy as np
 from gymnasium.spaces import Discrete, MultiBinary, MultiDiscrete
+
+from sb3_subgoals.planning.simulators.models import ModelSimulator, forward_model
 
 LOCKS = [
     (Discrete(4, start=-1), [2, -1, 1]),
@@ -46,3 +48,18 @@ class MaskedLock(Lock):
         _, start, value = self._forbidden()
         assert np.ravel(action)[-1] != start + value, "a forbidden action"
         return super().step(action)
+
+
+def simulator_of(step, behaviour, state_size, n_actions):
+    """It starts from zeros. ``step(state, action)`` changes the state, and returns the reward and whether it ends."""
+
+    @forward_model(compiled=False)
+    class Model:
+        def step(self, state, action, rng):
+            return *step(state, action), False
+
+        def behaviour(self, state):
+            return behaviour(state)
+
+    slots = np.tile([*np.zeros(state_size), 1e6], (512, 1))  # the last column is the steps left
+    return ModelSimulator(Model(), n_actions, np.zeros(state_size), slots, np.zeros(2, np.int64))

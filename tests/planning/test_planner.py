@@ -15,7 +15,7 @@ from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecFrameStack, VecNormalize
 
 from sb3_subgoals import Planner
-from sb3_subgoals.planning import MCTS, QDSMCTS, SMCTS, ArchiveSettings, forward_model, tree
+from sb3_subgoals.planning import MCTS, QDSMCTS, SMCTS, ArchiveSettings, compiling, forward_model, tree
 
 SEARCHES = ["archive", "mcts", "s-mcts", "qd-s-mcts"]
 
@@ -185,6 +185,22 @@ def test_a_users_model_with_actions_that_start_at_five(model):
     assert episodes(Planner(WalkEnv(model), "mcts", 3000, seed=0)) == ([1], [4])
 
 
+@pytest.mark.skipif(numba.config.DISABLE_JIT, reason="nothing is compiled")
+def test_compiling_a_search_is_announced_once(monkeypatch, caplog):
+    @forward_model()
+    class NewWalk(NamedTuple):
+        goal: int
+        step = walk
+
+    monkeypatch.setattr(compiling._notice, "given", False)
+    with compiling.announcing_compilation():
+        numba.njit(lambda: 0)()  # no part of a search
+    assert not caplog.records
+    episodes(Planner(WalkEnv(NewWalk(2)), "mcts", 100, seed=0))
+    (record,) = caplog.records
+    assert record.levelname == "WARNING" and "compiling its search" in record.message
+
+
 def test_a_time_limit_wrapper_bounds_a_models_simulations():
     env = gym.wrappers.TimeLimit(WalkEnv(PythonWalk(4)), 3)
     planner = Planner(env, "mcts", 500, seed=0)
@@ -217,7 +233,8 @@ print(len(compiled.buffer))
 """
     Planner(env := gym.make("sb3_subgoals/PTSP-v0", map="open"), "mcts", 1000).predict(env.reset()[0])
     Planner(env := WalkEnv(CompiledWalk(1)), "mcts", 100).predict(env.reset()[0])
-    assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout == "0\n"
+    run = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True)
+    assert run.stdout == "0\n" and "compiling" not in run.stderr
 
 
 @pytest.mark.parametrize("search", [MCTS(depth=3), ArchiveSettings(width=1)], ids=repr)
