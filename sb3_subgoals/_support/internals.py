@@ -1,11 +1,10 @@
 """Everything that relies on how SB3, rl_zoo3 or numba work inside. Each says why no public way will do.
 
-``tests/support_package/test_internals.py`` checks each against the installed library. Nothing here imports torch.
+``tests/test_internals.py`` checks each against the installed library. Nothing here imports torch.
 """
 
 import inspect
-import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from copy import deepcopy
 from functools import partial
 from types import FrameType
@@ -65,8 +64,11 @@ def is_zoo_evaluation() -> bool:
     )
 
 
-def _callers() -> list[FrameType]:
-    return [frame for frame, _ in traceback.walk_stack(inspect.currentframe())]
+def _callers() -> Iterator[FrameType]:
+    """Innermost first. ``traceback.walk_stack`` would also work out line numbers, at every reset."""
+    frame = inspect.currentframe()
+    while frame and (frame := frame.f_back):
+        yield frame
 
 
 def is_monitor(layer: Any) -> bool:
@@ -126,9 +128,9 @@ class ResetCounter:
     def __init__(self, reset: Callable[..., Any]) -> None:
         self.reset, self.count = reset, 0
 
-    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:  # Gymnasium's checker warns unless it finds "kwargs"
         self.count += 1
-        return self.reset(*arguments, **keywords)
+        return self.reset(*args, **kwargs)
 
 
 def count_resets(env: gym.Env) -> ResetCounter:
