@@ -1,17 +1,16 @@
-"""Train PPO on four rooms with and without the plugin, and draw the subgoals and both learning curves."""
+"""Train one PPO on MiniGrid's DoorKey with and without the plugin, and draw its subgoals and both learning curves."""
 
 from pathlib import Path
 
 import numpy as np
 import torch
-from stable_baselines3 import PPO
 from stable_baselines3.common.callbacks import BaseCallback
-from stable_baselines3.common.env_util import make_vec_env
 
-from sb3_subgoals import SubgoalCallback, VecSubgoalReward, plots
+from sb3_subgoals import SubgoalCallback, plots
+from sb3_subgoals.envs.minigrid import make_learner, make_navigation_env
 
-STEPS = 60_000
-ENV_ID = "sb3_subgoals/FourRooms-v0"
+STEPS = 50_000
+ENV_ID = "MiniGrid-DoorKey-8x8-v0"
 PICTURE = Path("out/demo.png")
 
 
@@ -26,30 +25,32 @@ class Curve(BaseCallback):
         return True
 
     def _on_rollout_end(self):
-        self.points.append((self.num_timesteps, np.mean([episode["r"] for episode in self.model.ep_info_buffer])))
+        if episodes := self.model.ep_info_buffer:
+            self.points.append((self.num_timesteps, np.mean([episode["r"] > 0 for episode in episodes])))
 
 
-def train(name, env, *callbacks):
+def train(name, model, *callbacks):
     print(name)
     curve = Curve()
-    model = PPO("MlpPolicy", env, n_steps=128, batch_size=256, n_epochs=4, learning_rate=1e-3, ent_coef=0.01, seed=0)
     model.learn(STEPS, callback=[*callbacks, curve], progress_bar=True)
-    solved = [steps for steps, success in curve.points if success >= 0.9]
-    print(f"  90% success after {solved[0]:,} steps" if solved else f"  Not solved in {STEPS:,} steps")
+    print(f"  {curve.points[-1][1]:.0%} of the last episodes reached the goal")
     curves.plot(*np.transpose(curve.points), label=name)
 
 
 torch.set_num_threads(1)
 figure = plots.new_figure(10, 3.8)
-rooms, curves = figure.subplots(1, 2, width_ratios=(1, 1.3))
+layout, curves = figure.subplots(1, 2, width_ratios=(1, 1.5))
 
-train("PPO", make_vec_env(ENV_ID, n_envs=8))
-env = VecSubgoalReward(make_vec_env(ENV_ID, n_envs=8))
-train("PPO with sb3_subgoals", env, SubgoalCallback())
+plain = make_learner(ENV_ID, seed=0)
+plain.set_env(plain.env.venv)  # the same learner and envs, without the wrapper
+train("PPO", plain)
 
-plots.draw_map(rooms, env.get_attr("cells")[0], env.memory.keys, env.shaper.discovery.scores, env.subgoals)
-rooms.set_title("Separation score, and the subgoals found")
-curves.set(title="From the top left to the bottom right", xlabel="env steps", ylabel="success rate")
+model = make_learner(ENV_ID, seed=0)
+train("PPO with sb3_subgoals", model, SubgoalCallback())
+
+plots.draw_minigrid_events(layout, model, make_navigation_env(ENV_ID), seed=1000)
+layout.set_title("The subgoals that it found, on a new layout")
+curves.set(title="Fetch the key, open the door, reach the goal", xlabel="env steps", ylabel="success rate")
 curves.legend()
 PICTURE.parent.mkdir(exist_ok=True)
 figure.savefig(PICTURE, dpi=90)

@@ -92,11 +92,33 @@ def plot_minigrid(env: gym.Env, subgoals: ArrayLike, encoder: Encoder | None = N
         places = {place for place, key in _keys_of_poses(env, encoder) if key in wanted}
     figure = new_figure(4, 4)
     axes = figure.subplots()
-    axes.imshow(grid.get_frame(highlight=False), extent=(-0.5, grid.width - 0.5, grid.height - 0.5, -0.5))
-    xs, ys = np.reshape(sorted(places), (-1, 2)).T
-    axes.scatter(xs, ys, s=(200 / grid.width) ** 2, **MARK)
-    axes.set_axis_off()
+    _draw_frame(axes, grid)
+    _ring_cells(axes, grid, sorted(places))
     return figure
+
+
+def draw_minigrid_events(axes: "Axes", model: Any, env: gym.Env, seed: int | None = None) -> None:
+    """Play one episode, draw its path on its first frame, and ring each object that a subgoal event acts on.
+
+    :param model: A learner that has trained with ``SubgoalCallback``, and still has its env.
+    :param env: A new MiniGrid env, with the observations that ``model`` trained on.
+    """
+    guides: list[Any] = [layer.attachment for layer in layers(model.env) if isinstance(layer, ShaperAccess)]
+    if not guides or not hasattr(guides[0], "teacher"):
+        raise ValueError("There are no subgoal events yet. They come from learning with SubgoalCallback.")
+    grid: Any = env.unwrapped
+    observation, over = env.reset(seed=seed)[0], False
+    _draw_frame(axes, grid)
+    path, objects = [tuple(grid.agent_pos)], []
+    while not over:
+        action, before = int(model.predict(observation)[0]), observation
+        observation, _, terminated, truncated, _ = env.step(action)
+        if guides[0].teacher.routes.events.recognises(before, action, observation):
+            objects.append(tuple(grid.front_pos))
+        path.append(tuple(grid.agent_pos))
+        over = terminated or truncated
+    axes.plot(*np.transpose(path), color="white", linewidth=1.5)
+    _ring_cells(axes, grid, objects)
 
 
 def plot_gallery(frames: Mapping[int, np.ndarray]) -> "Figure":
@@ -141,6 +163,16 @@ def plot_goal_routes(wrapper: Any, goal: ArrayLike, start: ArrayLike | None = No
     axes.set(aspect="equal", title=f"Routes among {len(graph):,} cells")
     figure.legend(loc="outside lower center", ncols=3)
     return figure
+
+
+def _draw_frame(axes: "Axes", grid: Any) -> None:
+    axes.imshow(grid.get_frame(highlight=False), extent=(-0.5, grid.width - 0.5, grid.height - 0.5, -0.5))
+    axes.set_axis_off()
+
+
+def _ring_cells(axes: "Axes", grid: Any, cells: list[tuple[int, int]]) -> None:
+    xs, ys = np.reshape(cells, (-1, 2)).T
+    axes.scatter(xs, ys, s=(200 / grid.width) ** 2, zorder=3, **MARK)
 
 
 def _grid_cells(wrapper: ShaperAccess) -> np.ndarray | None:

@@ -16,8 +16,9 @@ from sb3_subgoals.saving import Arrays
 
 # An action that changes the state in more than this share of the states is a way of moving about.
 SELDOM_EFFECTIVE = 0.6
-# Unless it has had this many events already: a policy that has learned when an action works tries it nowhere else.
-ESTABLISHED = 20
+# But a policy that has learned when an action works tries it nowhere else. So an action keeps its events once it has
+# had this many, if some column changes at this share of them.
+ESTABLISHED, SURE_EFFECT = 20, 0.95
 # An action has a local effect if some column changes at this share of its events. Its *core* is the columns that
 # change nearly as often as that one.
 LOCAL_EFFECT, CORE = 0.75, 0.97
@@ -75,9 +76,7 @@ class SubgoalEvents:
         still = np.flatnonzero(~moved & goes_on)[-STILL_STEPS:]
         self._still += len(still), *((self._observe(slots[still + 1]) - self._observe(slots[still])) ** 2).sum(axis=0)
 
-        seldom = self._tries[1] < SELDOM_EFFECTIVE * self._tries[0]
-        seldom |= np.bincount(self.kinds.actions, self.kinds.counts, MAX_ACTIONS) >= ESTABLISHED
-        rows = np.flatnonzero(moved & goes_on & seldom[actions])
+        rows = np.flatnonzero(moved & goes_on & self._can_be_event[actions])
         before, after = self._observe(slots[rows]), self._observe(slots[rows + 1])
         changed, cores = np.abs(after - before) > self._tolerance, np.zeros(before.shape, bool)
         for action in np.unique(actions[rows]):
@@ -103,6 +102,15 @@ class SubgoalEvents:
         np.add.at(self.kinds.uses, followed[followed != NO_EVENT], 1)
         self._credit_states(steps[rows[lasting]], self.worth(kinds[rows[lasting]]))
         return kinds
+
+    def recognises(self, before: np.ndarray, action: int, after: np.ndarray) -> bool:
+        """Whether a step between two array observations changes what a known kind of event does."""
+        core = self._core(action)
+        known = (self.kinds.actions == action) & (self.kinds.counts > 0)
+        for examples, observation in (self.kinds.before, before), (self.kinds.after, after):
+            values = observation.ravel()[self._columns[core]]
+            known &= (np.abs(examples[:, core] - values) <= self._tolerance[core]).all(axis=1)
+        return bool(self._can_be_event[action] and len(core) and known.any())
 
     def worth(self, kinds: np.ndarray) -> np.ndarray:
         """The weight of each event, which is greater for a kind that is rare, or often leads on. 0 for ``NO_EVENT``."""
@@ -132,7 +140,7 @@ class SubgoalEvents:
             changes = [
                 f"column {self._columns[index]} from {before[index]:.3g} to {after[index]:.3g}" for index in core
             ]
-            if changes and count:
+            if changes and count and self._can_be_event[action]:
                 more = f" and {len(changes) - 3} more" if len(changes) > 3 else ""
                 seen = f"{count:,.0f} times, {uses / count:.0%} led on"
                 lines.append(f"action {action} changes {', '.join(changes[:3])}{more} ({seen})")
@@ -160,6 +168,14 @@ class SubgoalEvents:
         self._state_worth.update(zip(arrays["states"].tolist(), arrays["state_worth"].tolist(), strict=True))
         if not (self.kinds.counts >= 0).all() or (self._still < 0).any() or (self.kinds.uses < 0).any():
             raise ValueError("a count cannot be negative")
+
+    @property
+    def _can_be_event(self) -> np.ndarray:
+        """For each action, whether it acts on objects, and is not a way of moving about."""
+        tried, effective, examined, _ = self._tries
+        established = np.bincount(self.kinds.actions, self.kinds.counts, MAX_ACTIONS) >= ESTABLISHED
+        sure = self._changes.max(axis=1) >= SURE_EFFECT * examined
+        return (effective < SELDOM_EFFECTIVE * tried) | (established & sure)
 
     @property
     def _tolerance(self) -> np.ndarray:
