@@ -13,6 +13,7 @@ from sb3_subgoals._support.layers import layers
 DISCRETE_SPACES = (spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 MAX_COMBINATIONS = 2**16
 MAX_CONTINUOUS_DIMENSIONS = 3
+_INTEGERS = (int, np.integer)
 
 
 class ActionList:
@@ -107,6 +108,10 @@ class ActionCoder:
             space = spaces.MultiDiscrete(np.full(low.size, 3))
         self._list = ActionList(space) if isinstance(space, DISCRETE_SPACES) and all(space.shape or ()) else None
         self.lists_all = self._discrete or (self._list is not None and self._list.count <= MAX_COMBINATIONS)
+
+    def of_one(self, action: Any) -> int:
+        """The code of a single action."""
+        return int(action) if self._discrete and isinstance(action, _INTEGERS) else self([action])[0]
 
     def __call__(self, actions: Any) -> list[int]:
         if self._discrete:

@@ -35,6 +35,8 @@ def part_at(observations: Any, path: Path) -> Any:
 
 def batch_of(space: spaces.Space, observation: Any) -> Any:
     """One observation as a batch of one, cast to the space's dtypes as a ``DummyVecEnv`` would."""
+    if type(observation) is np.ndarray and observation.dtype is space.dtype:
+        return observation[None]  # the usual case, at every step
     if isinstance(space, spaces.Dict):
         return {name: batch_of(part, observation[name]) for name, part in space.spaces.items()}
     if isinstance(space, spaces.Tuple):

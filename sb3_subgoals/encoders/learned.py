@@ -49,6 +49,7 @@ class LearnedEncoder(Encoder):
         super().__init__(space)
         self._stacked, self._is_own_key = stacked, isinstance(space, spaces.Discrete)
         self._paths, self._features = list(features), list(features.values())
+        self._is_whole = self._paths == [()] and not stacked
         self._widths = [part.grid.shape[1] for part in self._features]
         self._partition = self._of_grids([part.grid for part in self._features], keep_whole=True)
         self._adapting = adaptive and (len(features) > 1 or self._features[0].resizable)
@@ -65,7 +66,7 @@ class LearnedEncoder(Encoder):
         if not self._adapting:
             return False
         if self._steps < self._next_review:
-            self._steps += len(part_at(observations, self._paths[0]))
+            self._steps += len(observations if self._is_whole else part_at(observations, self._paths[0]))
             return False
         parts = self._parts(observations)
         self._steps += len(parts[0])
@@ -142,6 +143,8 @@ class LearnedEncoder(Encoder):
         return Partition.of_grids(grids, [keep_whole and not part.comparable for part in self._features])
 
     def _parts(self, observations: Any) -> list[np.ndarray]:
+        if self._is_whole:
+            return [self._features[0](observations)]
         parts = []
         for path, features in zip(self._paths, self._features, strict=True):
             values = part_at(observations, path)

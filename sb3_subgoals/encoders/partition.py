@@ -60,13 +60,14 @@ class Partition(NamedTuple):
     def keys(self, parts: list[np.ndarray]) -> np.ndarray:
         keys = np.zeros(len(parts[0]), np.int64)
         for part, columns, grid, keep_whole in self.cells:
-            _fold(keys, _select(parts[part], columns), grid, keep_whole)
+            if not fold_cells(keys, _select(parts[part], columns), grid, keep_whole):
+                raise not_finite()
         for part, columns, levels in self.readings:
-            _fold(keys, levels(_select(parts[part], columns)))
+            _fold_exactly(keys, levels(_select(parts[part], columns)))
         if self.embedding:
             if not np.isfinite(points := self.embedding.points(parts)).all():
                 raise not_finite()
-            _fold(keys, self.embedding.codebook.cells(points)[:, None])
+            _fold_exactly(keys, self.embedding.codebook.cells(points)[:, None])
         return keys
 
     def to_arrays(self) -> dict[str, np.ndarray]:
@@ -117,6 +118,6 @@ def _select(values: np.ndarray, columns: np.ndarray) -> np.ndarray:
     return values if len(columns) == values.shape[1] else values.take(columns, axis=1)
 
 
-def _fold(keys: np.ndarray, values: np.ndarray, grid: np.ndarray | None = None, keep_whole: bool = False) -> None:
-    if not fold_cells(keys, values, np.zeros((2, values.shape[1])) if grid is None else grid, keep_whole):
+def _fold_exactly(keys: np.ndarray, values: np.ndarray) -> None:
+    if not fold_cells(keys, values, np.zeros((2, values.shape[1])), False):
         raise not_finite()
