@@ -56,23 +56,24 @@ class SubgoalReward(ShaperAccess, gym.Wrapper, gym.utils.RecordConstructorArgs):
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         self._check_use()
+        shaper = self.shaper
         observation, raw_reward, terminated, truncated, info = self.env.step(action)
         task_reward, info = float(raw_reward), dict(info)
-        if self.shaper.options.evaluation:
+        if shaper.options.evaluation:
             report_no_bonus([task_reward], [info])
             return observation, task_reward, terminated, truncated, info
 
         try:
-            codes = self.shaper.code_actions([action])
-            keys = self.shaper.encode(batch_of(self.observation_space, observation), [info], codes, False, task_reward)
-            (reward,) = self.shaper.step([action], codes, keys, [task_reward], [terminated], [info])
+            codes = [shaper.code_actions.of_one(action)]
+            keys = shaper.encode(batch_of(shaper.encoder.space, observation), [info], codes, False, task_reward)
+            (reward,) = shaper.step([action], codes, keys, [task_reward], [terminated], [info])
         except BaseException:
-            self.shaper.lose_track()
+            shaper.lose_track()
             raise
         self._last_info = info
         self._same_game = self._lives is not None and self._lives.game_goes_on(0, terminated, info)
         if (terminated or truncated) and not self._same_game:
-            self.shaper.finish(0, info)
+            shaper.finish(0, info)
         for monitor in self._outer_monitors:
             hide_bonus(monitor, 0, reward - task_reward)
         return observation, reward, terminated, truncated, info
