@@ -90,7 +90,7 @@ class NavigationView(MissionView):
         self._last_action, self._last_view = None, observation["image"].tobytes()
         return self.observation(observation), info
 
-    def step(self, action: Any) -> tuple[Any, ...]:  # type: ignore[override]
+    def step(self, action: Any) -> tuple[Any, ...]:
         observation, *outcome = self.env.step(action)
         view = observation["image"].tobytes()
         if action <= LAST_MOVE or view != self._last_view:

@@ -1,5 +1,7 @@
 """Look-alike places and subgoal events, on episodes small enough to follow by hand."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from stable_baselines3 import PPO
@@ -10,7 +12,7 @@ from sb3_subgoals import SubgoalCallback, VecSubgoalReward
 from sb3_subgoals.envs.minigrid import make_minigrid
 from sb3_subgoals.guidance.aliasing import Aliasing
 from sb3_subgoals.guidance.episode_graphs import EpisodeGraphs
-from sb3_subgoals.guidance.events import setbacks
+from sb3_subgoals.guidance.events import NO_EVENT, SubgoalEvents, setbacks
 from sb3_subgoals.guidance.evidence import pooled_means
 from sb3_subgoals.guidance.experience import STEP
 from sb3_subgoals.guidance.objective import Objective
@@ -78,3 +80,23 @@ def test_taking_a_key_is_one_kind_of_event_in_every_layout(wrap, tmp_path):
     for group in "events", "eventful", "guide":
         saved, restored = callback.guide.to_groups()[group], again.guide.to_groups()[group]
         assert all(np.array_equal(saved[name], restored[name]) for name in saved)
+
+
+def test_an_action_keeps_its_events_after_the_policy_stops_trying_it_in_vain():
+    """Action 0 walks, and action 1 opens a door, which sets column 1. At first it is tried in four other places too."""
+
+    def events_in(actions, keys):
+        experience.steps["source"][: len(actions)], experience.steps["target"][: len(actions)] = keys[:-1], keys[1:]
+        experience.steps["action"][: len(actions)] = actions
+        experience.columns["observation"][: len(keys)] = [divmod(key, 10)[::-1] for key in keys]
+        nothing = np.zeros(len(actions), int)
+        return np.flatnonzero(events.find(np.arange(len(actions)), nothing, nothing > 0) != NO_EVENT).tolist()
+
+    columns = {"observation": np.zeros((16, 2)), "action": np.zeros(16, int)}
+    experience = SimpleNamespace(row_size=3, columns=columns, steps=np.zeros(16, STEP))
+    events = SubgoalEvents(experience)
+    for _ in range(20):
+        assert events_in([1, 0] * 5, [0, 0, 1, 1, 2, 2, 3, 3, 4, 14, 15]) == [8]
+    for _ in range(300):
+        assert events_in([0, 0, 0, 0, 1, 0], [0, 1, 2, 3, 4, 14, 15]) == [4]
+    assert sorted(events.states()) == [4, 14]

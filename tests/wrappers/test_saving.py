@@ -9,6 +9,7 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
 
 from sb3_subgoals import SubgoalCallback, SubgoalReward, VecSubgoalReward
+from sb3_subgoals.envs.minigrid import make_minigrid
 from sb3_subgoals.saving import SaveFileError
 from tests.support import DOORS, roaming, wander
 
@@ -89,6 +90,21 @@ def test_a_file_of_format_2_opens_whole_and_trains_on():
         assert np.array_equal(callback.guide.to_groups()["graph"]["outcomes"], old["graph/outcomes"])
     model.learn(2560, callback)
     assert env.encoder.key([1, 0, 1, 0, 0.1, -0.2]) == 8983867652103429159 and len(env.memory) > 72
+
+
+def test_a_file_of_format_3_opens_whole_and_trains_on():
+    """It holds 3,072 steps of guided PPO on DoorKey, with an ignored column and subgoal events."""
+    path, task = Path(__file__).parents[1] / "data/wrapper-v3.npz", "MiniGrid-DoorKey-5x5-v0"
+    env, callback = VecSubgoalReward.load(path, make_vec_env(lambda: make_minigrid(task), 4)), SubgoalCallback()
+    model = PPO("MlpPolicy", env, n_steps=128, n_epochs=1, seed=0).learn(0, callback)
+    assert (len(env.memory), len(env.memory.edges), len(env.subgoals), callback.guide.updates) == (117, 586, 50, 35)
+    with np.load(path) as old:
+        for group in "events", "eventful", "rewarded":
+            arrays = callback.guide.to_groups()[group]
+            assert all(np.array_equal(array, old[f"{group}/{name}"]) for name, array in arrays.items())
+    model.learn(1024, callback)
+    assert env.encoder.key(make_minigrid(task).reset(seed=0)[0]) == -3435381645436779129
+    assert callback.guide.updates > 35
 
 
 def test_damage_is_an_error_or_harmless(saved):
