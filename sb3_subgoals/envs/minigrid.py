@@ -32,8 +32,7 @@ class FlatView(gym.ObservationWrapper, gym.utils.RecordConstructorArgs):
     def __init__(self, env: gym.Env) -> None:
         gym.utils.RecordConstructorArgs.__init__(self)
         gym.ObservationWrapper.__init__(self, env)
-        view = env.observation_space["image"]  # type: ignore[index]
-        self.observation_space = gym.spaces.Box(0, 255, (int(np.prod(view.shape)),), np.float32)
+        self.observation_space = gym.spaces.Box(0, 255, (int(np.prod(_view_shape(env))),), np.float32)
         self._missions: set[str] = set()
 
     def observation(self, observation: dict[str, Any]) -> np.ndarray:
@@ -58,7 +57,7 @@ class MissionView(gym.ObservationWrapper, gym.utils.RecordConstructorArgs):
     def __init__(self, env: gym.Env) -> None:
         gym.utils.RecordConstructorArgs.__init__(self)
         gym.ObservationWrapper.__init__(self, env)
-        width, height, channels = env.observation_space["image"].shape  # type: ignore[index]
+        width, height, channels = _view_shape(env)
         self.observation_space = gym.spaces.Box(
             0, 255, (width * height * (channels + PHRASES) + TEXT_SIZE,), np.float32
         )
@@ -139,3 +138,10 @@ def make_learner(env_id: str, seed: int | None = None) -> "PPO":
         "MlpPolicy", env, n_steps=128, batch_size=256, n_epochs=4, learning_rate=1e-3, ent_coef=0.01,
         policy_kwargs={"net_arch": [128, 128], "activation_fn": ReLU}, seed=seed,
     )  # fmt: skip
+
+
+def _view_shape(env: gym.Env) -> Any:
+    space = env.observation_space
+    if not isinstance(space, gym.spaces.Dict) or "image" not in space.spaces:
+        raise ValueError(f'This needs a MiniGrid or BabyAI env, whose observation has an "image"; got {space}')
+    return space["image"].shape

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sb3_subgoals.guidance.experience import Experience
+from sb3_subgoals.guidance.reversals import Effects, needless_reversals, setbacks
 from sb3_subgoals.saving import Arrays
 
 # An action that changes the state in more than this share of the states is a way of moving about.
@@ -42,6 +43,7 @@ class Kinds(NamedTuple):
     after: np.ndarray
     counts: np.ndarray
     uses: np.ndarray  # how many of them led on to another event, or to a reward
+    required: np.ndarray  # which columns were as in ``before`` at every one
 
 
 class SubgoalEvents:
@@ -52,7 +54,7 @@ class SubgoalEvents:
         size = experience.row_size - int(np.prod(experience.columns["action"].shape[1:]))
         self._columns = np.sort(np.random.RandomState(0).permutation(size)[:MAX_COLUMNS])
         blank = np.zeros((0, len(self._columns)), np.float32)
-        self.kinds = Kinds(np.zeros(0, np.int64), blank, blank, np.zeros(0), np.zeros(0))
+        self.kinds = Kinds(np.zeros(0, np.int64), blank, blank, np.zeros(0), np.zeros(0), blank > 0)
         # For each action: the states that it was tried in, and those that it changed. Then, if it is seldom effective,
         # the steps at which it was, and those at which it undid earlier work.
         self._tries = np.zeros((4, MAX_ACTIONS))
@@ -88,12 +90,11 @@ class SubgoalEvents:
                 cores[np.ix_(own, core)] = True
 
         local = kinds[rows] != NO_EVENT
-        rows, before, after, cores = rows[local], before[local], after[local], cores[local]
-        shared = cores[1:] & cores[:-1]
-        restores = shared.any(axis=1) & ~(shared & (np.abs(after[1:] - before[:-1]) > self._tolerance)).any(axis=1)
-        undoing = setbacks(kinds[rows], episode[rows], restores)
-        self._tries[3] += np.bincount(actions[rows[undoing]], minlength=MAX_ACTIONS)
-        lasting = ~(undoing | np.roll(undoing, 1)) & _firsts(steps["target"], episode)[rows]
+        rows = rows[local]
+        effects = Effects(kinds[rows], episode[rows], before[local], after[local], (cores & changed)[local])
+        self._note_requirements(effects)
+        starts = self._observe(slots[np.searchsorted(episode, effects.episode)])
+        lasting = self._lasting(effects, starts, _firsts(steps["target"], episode)[rows])
         kinds[rows[~lasting]] = NO_EVENT
 
         marks = np.flatnonzero((kinds != NO_EVENT) | paid)
@@ -102,6 +103,16 @@ class SubgoalEvents:
         np.add.at(self.kinds.uses, followed[followed != NO_EVENT], 1)
         self._credit_states(steps[rows[lasting]], self.worth(kinds[rows[lasting]]))
         return kinds
+
+    @property
+    def object_actions(self) -> list[int]:
+        """The actions that are known to work on objects."""
+        return np.flatnonzero(self._established).tolist()
+
+    def situations(self, slots: np.ndarray) -> np.ndarray:
+        """Each step's values in the columns that ``object_actions`` always change, as integers that ignore noise."""
+        columns = np.unique(np.concatenate([self._core(action) for action in self.object_actions]))
+        return np.rint(self._observe(slots)[:, columns] / np.maximum(2 * self._tolerance[columns], 1e-3)).astype(int)
 
     def recognises(self, before: np.ndarray, action: int, after: np.ndarray) -> bool:
         """Whether a step between two array observations changes what a known kind of event does."""
@@ -135,7 +146,7 @@ class SubgoalEvents:
         """The commonest kinds, in words."""
         lines = []
         for kind in np.argsort(-self.kinds.counts)[:limit]:
-            action, before, after, count, uses = (column[kind] for column in self.kinds)
+            action, before, after, count, uses, _ = (column[kind] for column in self.kinds)
             core = [index for index in self._core(action) if abs(after[index] - before[index]) > self._tolerance[index]]
             changes = [
                 f"column {self._columns[index]} from {before[index]:.3g} to {after[index]:.3g}" for index in core
@@ -161,9 +172,8 @@ class SubgoalEvents:
             return
         actions = np.arange(MAX_ACTIONS)[arrays["actions"].ravel()]
         before, after = (arrays[name].reshape(len(actions), len(self._columns)) for name in ("before", "after"))
-        self.kinds = Kinds(
-            actions, before, after, *(arrays[name].astype(float).reshape(len(actions)) for name in ("counts", "uses"))
-        )
+        counts, uses = (arrays[name].astype(float).reshape(len(actions)) for name in ("counts", "uses"))
+        self.kinds = Kinds(actions, before, after, counts, uses, arrays["required"].astype(bool).reshape(before.shape))
         self._tries[:], self._changes[:], self._still[:] = arrays["tries"], arrays["changes"], arrays["still"]
         self._state_worth.update(zip(arrays["states"].tolist(), arrays["state_worth"].tolist(), strict=True))
         if not (self.kinds.counts >= 0).all() or (self._still < 0).any() or (self.kinds.uses < 0).any():
@@ -172,15 +182,33 @@ class SubgoalEvents:
     @property
     def _can_be_event(self) -> np.ndarray:
         """For each action, whether it acts on objects, and is not a way of moving about."""
-        tried, effective, examined, _ = self._tries
-        established = np.bincount(self.kinds.actions, self.kinds.counts, MAX_ACTIONS) >= ESTABLISHED
-        sure = self._changes.max(axis=1) >= SURE_EFFECT * examined
-        return (effective < SELDOM_EFFECTIVE * tried) | (established & sure)
+        return (self._tries[1] < SELDOM_EFFECTIVE * self._tries[0]) | self._established
+
+    @property
+    def _established(self) -> np.ndarray:
+        seen = np.bincount(self.kinds.actions, self.kinds.counts, MAX_ACTIONS) >= ESTABLISHED
+        return seen & (self._changes.max(axis=1) >= SURE_EFFECT * self._tries[2])
 
     @property
     def _tolerance(self) -> np.ndarray:
         """This hides noise, clocks and the older frames of a stack, which all change while the state does not."""
         return TOLERANCE * np.sqrt(self._still[1:] / max(self._still[0], 1))
+
+    def _note_requirements(self, effects: Effects) -> None:
+        same = np.abs(effects.before - self.kinds.before[effects.kinds]) <= self._tolerance
+        for kind in np.unique(effects.kinds):
+            self.kinds.required[kind] &= same[effects.kinds == kind].all(axis=0)
+
+    def _lasting(self, effects: Effects, starts: np.ndarray, new: np.ndarray) -> np.ndarray:
+        """Which steps are progress: they reach a ``new`` state, and neither undo work in vain nor make that good."""
+        shared, restored = effects.changed[1:] & effects.changed[:-1], np.abs(effects.after[1:] - effects.before[:-1])
+        restores = shared.any(axis=1) & ~(shared & (restored > self._tolerance)).any(axis=1)
+        undoing = setbacks(effects.kinds, effects.episode, restores)
+        self._tries[3] += np.bincount(self.kinds.actions[effects.kinds[undoing]], minlength=MAX_ACTIONS)
+        lasting = new & ~(undoing | np.roll(undoing, 1))
+        left = Effects(*(column[lasting] for column in effects))
+        lasting[lasting] = ~needless_reversals(left, starts[lasting], self.kinds.required, self._tolerance)
+        return lasting
 
     def _credit_states(self, steps: np.ndarray, worth: np.ndarray) -> None:
         for end in "source", "target":
@@ -210,7 +238,10 @@ class SubgoalEvents:
         signatures = np.hstack([before[:, core], after[:, core]])
         while len(left := np.flatnonzero(kinds == NO_EVENT)) and kind < MAX_KINDS:
             if kind == len(self.kinds.actions):
-                first = Kinds(np.array([action]), before[left[:1]], after[left[:1]], np.zeros(1), np.zeros(1))
+                example, none = left[:1], np.zeros(1)
+                first = Kinds(
+                    np.array([action]), before[example], after[example], none, none, np.ones_like(before[example], bool)
+                )
                 self.kinds = Kinds(*(np.concatenate(pair) for pair in zip(self.kinds, first, strict=True)))
             if self.kinds.actions[kind] == action:
                 known = np.append(self.kinds.before[kind, core], self.kinds.after[kind, core])
@@ -218,17 +249,6 @@ class SubgoalEvents:
                 kinds[alike] = kind
             kind += 1
         return kinds
-
-
-def setbacks(kinds: np.ndarray, episode: np.ndarray, restores: np.ndarray) -> np.ndarray:
-    """Which events undo earlier work and are then made good by the next, as a key put down and taken again.
-
-    :param restores: For each event but the first, whether it puts back what the one before it changed.
-    """
-    _, firsts, numbers = np.unique(episode * MAX_KINDS + kinds, return_index=True, return_inverse=True)
-    since, marks = firsts[numbers], np.zeros(len(kinds), bool)
-    marks[:-1] = restores & (since[1:] < since[:-1]) & (np.diff(episode) == 0)
-    return marks
 
 
 def _firsts(keys: np.ndarray, episode: np.ndarray) -> np.ndarray:

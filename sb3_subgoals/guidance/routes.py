@@ -11,6 +11,7 @@ from sb3_subgoals.guidance.events import NO_EVENT, SubgoalEvents
 from sb3_subgoals.guidance.evidence import FadingRatio
 from sb3_subgoals.guidance.experience import Episodes, Experience
 from sb3_subgoals.guidance.objective import Objective
+from sb3_subgoals.guidance.trials import Trials
 from sb3_subgoals.shaping.progress import ramp
 
 MAX_ROWS = 32_768
@@ -29,6 +30,8 @@ OFF_ROUTE, NO_DEEPER, SUBGOAL = 0.25, 0.3, 3.0
 FOLLOWED = 0.2
 # The weight of a route to the frontier from an episode that ended on a reward, and so had no need of one.
 UNNEEDED = 0.1
+# The worth of trying an action in a new situation. It is one step, beside routes of about ten.
+TRIAL = 5.0
 
 
 class RouteDemonstrations:
@@ -42,6 +45,7 @@ class RouteDemonstrations:
         self.to_frontier = DemonstrationBuffer(max(rows // 2, 1), FRONTIER_ROUTES)
         self.to_events = DemonstrationBuffer(max(event_rows, 1), EVENT_ROUTES)
         self.events = SubgoalEvents(experience)
+        self._trials = Trials()
         self.returns: deque[float] = deque(maxlen=100)  # the policy's own
         self.circling = FadingRatio(span=4096)  # the share of steps that go round in circles
 
@@ -86,6 +90,17 @@ class RouteDemonstrations:
             worth = np.bincount(stages, np.where(graphs.paid, REWARD_AS_EVENT, self.events.worth(kinds)))
             routes = routes._replace(values=worth * (routes.values > 0))
             self._keep(self.to_events, episodes.slots, stages, routes, np.ones(len(stages)))
+        if actions := self.events.object_actions:
+            self._add_trials(episodes.slots, actions)
+
+    def _add_trials(self, slots: np.ndarray, actions: list[int]) -> None:
+        experience = self._experience
+        steps, untried = self._trials.wanted(self.events.situations(slots), experience.steps["action"][slots], actions)
+        examples = experience.examples(untried, slots, np.random.default_rng(experience.count))
+        found = (examples >= 0) & experience.can_imitate(examples)
+        rows = experience.rows(slots[steps[found]]) | {"action": experience.columns["action"][examples[found]]}
+        ones = np.ones(np.count_nonzero(found))
+        self.to_events.add(rows, {"weight": ones, "value": TRIAL * ones, "number": ones})
 
     def sources(self, objective: Objective, strength: float) -> dict[str, Source]:
         """Each kind of route has a share of ``strength`` by what it stands to gain."""

@@ -139,6 +139,8 @@ class ShaperAccess:
         if plain_ignore(options.get("ignore", saved.get("ignore"))) != saved.get("ignore"):
             raise SaveFileError(f"{path} holds keys made with ignore={saved.get('ignore')}, which cannot be replaced.")
 
+        if saved.get("ignore") and hasattr(env, "observation_space"):  # ignore would be refused, and hide the cause
+            _check_space(path, header["space"], env.observation_space)
         wrapper = cls(env, **saved | options)  # type: ignore[call-arg]
         shaper = wrapper.shaper
         if shaper.options.encoder != saved["encoder"] and saved["encoder"] is not None:

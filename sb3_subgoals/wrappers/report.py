@@ -1,5 +1,6 @@
 """The text of ``wrapper.report()``."""
 
+from sb3_subgoals.shaping.progress import GOAL_SEARCH_STEPS
 from sb3_subgoals.shaping.shaper import Shaper
 
 SOURCES = {
@@ -43,6 +44,11 @@ def _rewards(shaper: Shaper) -> str:
         rule = 'info["is_success"]' if progress.success_is_given else "ending on a reward near the best so far"
     unclear = rewards.gains and not (progress.goals or progress.success_is_given)
     advice = " No reward has ended an episode; if these rewards are the goal, pass success=." if unclear else ""
+    if not (rewards.gains or progress.goals) and progress.finding and progress.steps > GOAL_SEARCH_STEPS / 2:
+        advice = (
+            " So far the plugin only explores. If it stays so, the first reward is out of reach of a search for new "
+            "states: shorten the task at first, or give demonstrations=."
+        )
     return f"Rewards: {paid}{cost}. Success is {rule}: {1 - progress.failure_rate:.0%} of recent episodes.{advice}"
 
 
@@ -65,7 +71,10 @@ def _help(shaper: Shaper) -> list[str]:
     if guidance and shaper.diagnostics.goal_guided:
         return [*lines, f"Guidance: {guidance.updates:,} updates so far."]
     if guidance is None:
-        return [*lines, "Guidance: none. It comes from SubgoalCallback, with a learner that it can train."]
+        return [
+            *lines,
+            "Guidance: none now. It starts, or carries on from a file, when a learner trains with SubgoalCallback.",
+        ]
     lines.append(
         f"Guidance: {guidance.updates:,} updates so far. Each episode's own graph has {guidance.episode_share:.0%} of "
         "the say, which grows where the layout changes between episodes."

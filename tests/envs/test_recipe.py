@@ -5,12 +5,14 @@ import numpy as np
 import pytest
 from stable_baselines3 import PPO
 from stable_baselines3.common.env_checker import check_env
+from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
 
-from sb3_subgoals import SubgoalCallback, plots
+from sb3_subgoals import SubgoalCallback, VecSubgoalReward, plots
 from sb3_subgoals.envs.minigrid import make_learner, make_navigation_env
 from sb3_subgoals.envs.missions import read_mission
 from sb3_subgoals.envs.surroundings import summarise
+from sb3_subgoals.saving import SaveFileError
 
 DOOR_KEY = "MiniGrid-DoorKey-6x6-v0"
 
@@ -33,6 +35,14 @@ def test_the_last_action_outlasts_one_that_does_nothing_but_not_a_reset():
     assert [np.flatnonzero(row[505:509]).tolist() for row in seen] == [[1], [1], [1], [0]]
     check_env(env)
     assert np.array_equal(gym.make(env.spec).reset(seed=3)[0], env.reset(seed=3)[0])
+
+
+def test_another_kind_of_env_is_named_as_the_cause(tmp_path):
+    with pytest.raises(ValueError, match="needs a MiniGrid or BabyAI env"):
+        make_learner("CartPole-v1")
+    make_learner(DOOR_KEY).env.save(tmp_path / "run")
+    with pytest.raises(SaveFileError, match="was saved for the observation space"):
+        VecSubgoalReward.load(tmp_path / "run", make_vec_env("CartPole-v1"))
 
 
 def test_the_learner_is_stock_ppo_and_its_subgoals_are_the_key_and_the_door():

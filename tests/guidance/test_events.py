@@ -12,11 +12,13 @@ from sb3_subgoals import SubgoalCallback, VecSubgoalReward
 from sb3_subgoals.envs.minigrid import make_minigrid
 from sb3_subgoals.guidance.aliasing import Aliasing
 from sb3_subgoals.guidance.episode_graphs import EpisodeGraphs
-from sb3_subgoals.guidance.events import NO_EVENT, SubgoalEvents, setbacks
+from sb3_subgoals.guidance.events import NO_EVENT, SubgoalEvents
 from sb3_subgoals.guidance.evidence import pooled_means
 from sb3_subgoals.guidance.experience import STEP
 from sb3_subgoals.guidance.objective import Objective
+from sb3_subgoals.guidance.reversals import Effects, needless_reversals, setbacks
 from sb3_subgoals.guidance.task_graph import TaskGraph
+from sb3_subgoals.guidance.trials import Trials
 
 
 def graphs_of(keys, actions):
@@ -51,6 +53,38 @@ def test_a_key_put_down_and_taken_again_is_a_setback():
     kinds, episode = np.array([0, 1, 0, 2, 1, 1, 0]), np.array([0, 0, 0, 0, 0, 1, 1])
     restores = np.array([True, True, False, False, False, True])
     assert np.flatnonzero(setbacks(kinds, episode, restores)).tolist() == [1]
+
+
+# Each is a kind, with what is carried and the state of the door in front, before and after.
+TAKE_KEY, DROP_KEY, TAKE_BALL = (0, (0, 0), (5, 0)), (1, (5, 0), (0, 0)), (2, (0, 0), (6, 0))
+OPEN, UNLOCK = (3, (5, 1), (5, 0)), (4, (5, 2), (5, 0))
+
+
+@pytest.mark.parametrize(
+    ("steps", "needless"),
+    [
+        ([TAKE_KEY, DROP_KEY], [1]),
+        ([TAKE_KEY, OPEN, DROP_KEY], [2]),  # that door would have opened without the key
+        ([TAKE_KEY, UNLOCK, DROP_KEY], []),
+        ([TAKE_KEY, DROP_KEY, TAKE_BALL], []),
+    ],
+)
+def test_putting_a_key_down_counts_once_it_has_been_used_or_to_take_another_thing(steps, needless):
+    kinds, before, after = map(np.array, zip(*steps, strict=True))
+    events = Effects(kinds, np.zeros(len(kinds), int), before, after, before != after)
+    required = np.ones((5, 2), bool)
+    required[OPEN[0], 0] = False
+    assert np.flatnonzero(needless_reversals(events, 0 * before, required, np.zeros(2))).tolist() == needless
+
+
+def test_an_action_is_asked_for_in_a_situation_until_it_has_been_tried_there_twice():
+    trials, situations = Trials(), np.array([[1, 0], [1, 0], [2, 5], [2, 5], [2, 5]])
+
+    def wanted(taken):
+        return np.transpose(trials.wanted(situations, np.array(taken), [3, 4])).tolist()
+
+    assert wanted([3, 3, 0, 3, 0]) == [[2, 3], [2, 4], [0, 4]]  # the commoner situation comes first
+    assert wanted([4, 4, 3, 0, 4]) == [[2, 4]]
 
 
 def test_ways_into_one_lottery_share_its_mean_and_sure_rewards_keep_their_own():
