@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 
 .PHONY: demo docs test check-wheel
@@ -18,7 +18,7 @@ test: .venv/installed docs
 check-wheel: .venv/installed
 	$(BIN)/python .ci/check_wheel.py
 
-.venv/installed: pyproject.toml constraints.txt
-	$(PYTHON) -m venv .venv
+.venv/installed: pyproject.toml constraints.txt .python-version
+	$(PYTHON) -m venv --clear .venv
 	$(BIN)/pip install -q -c constraints.txt -e ".[dev]"
 	touch $@

@@ -1,5 +1,7 @@
 """Pictures of heterogeneity and subgoals. Each function returns a matplotlib ``Figure`` and opens no window."""
 
+from __future__ import annotations  # inspect.signature would look for names that only type checkers import
+
 import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
@@ -24,11 +26,11 @@ if TYPE_CHECKING:
 MARK: dict[str, Any] = {"marker": "o", "facecolors": "none", "edgecolors": "#ff2d55", "linewidths": 2.0}
 
 
-def new_figure(width: float, height: float) -> "Figure":
+def new_figure(width: float, height: float) -> Figure:
     return require("matplotlib.figure", "plots").Figure(figsize=(width, height), layout="constrained")
 
 
-def plot_subgoals(wrapper: Any) -> "Figure":
+def plot_subgoals(wrapper: Any) -> Figure:
     """The picture that suits a subgoal wrapper's env: a map of a grid, a gallery of frames, or a chart of scores."""
     if wrapper.frames:
         return plot_gallery(wrapper.frames)
@@ -47,7 +49,7 @@ def plot_subgoals(wrapper: Any) -> "Figure":
     return figure
 
 
-def plot_heterogeneity(memory: NeighbourMemory, layout: str | np.ndarray) -> "Figure":
+def plot_heterogeneity(memory: NeighbourMemory, layout: str | np.ndarray) -> Figure:
     """The paper's Figure 1: h_1, h_2, h_3 and their mean on a grid world, with the subgoals that each would give.
 
     :param memory: Its keys must be cell numbers, as ``FourRooms-v0`` gives by default.
@@ -62,7 +64,7 @@ def plot_heterogeneity(memory: NeighbourMemory, layout: str | np.ndarray) -> "Fi
     return figure
 
 
-def draw_map(axes: "Axes", cells: np.ndarray, keys: np.ndarray, values: np.ndarray, marked: ArrayLike = ()) -> None:
+def draw_map(axes: Axes, cells: np.ndarray, keys: np.ndarray, values: np.ndarray, marked: ArrayLike = ()) -> None:
     """Colour a grid world's cells by ``values`` and ring the ``marked`` keys. Walls are dark, unseen cells white."""
     if len(keys) and not 0 <= keys.min() <= keys.max() < cells.size:
         raise ValueError("The keys are not cell numbers of this layout. A map needs the default encoder.")
@@ -76,7 +78,7 @@ def draw_map(axes: "Axes", cells: np.ndarray, keys: np.ndarray, values: np.ndarr
     axes.set_axis_off()
 
 
-def plot_minigrid(env: gym.Env, subgoals: ArrayLike, encoder: Encoder | None = None) -> "Figure":
+def plot_minigrid(env: gym.Env, subgoals: ArrayLike, encoder: Encoder | None = None) -> Figure:
     """A MiniGrid frame, with a ring on each cell where the agent would be in a subgoal state.
 
     :param env: After a reset, and wrapped as in training.
@@ -97,7 +99,7 @@ def plot_minigrid(env: gym.Env, subgoals: ArrayLike, encoder: Encoder | None = N
     return figure
 
 
-def draw_minigrid_events(axes: "Axes", model: Any, env: gym.Env, seed: int | None = None) -> None:
+def draw_minigrid_events(axes: Axes, model: Any, env: gym.Env, seed: int | None = None) -> None:
     """Play one episode, draw its path on its first frame, and ring each object that a subgoal event acts on.
 
     :param model: A learner that has trained with ``SubgoalCallback``, and still has its env.
@@ -121,7 +123,7 @@ def draw_minigrid_events(axes: "Axes", model: Any, env: gym.Env, seed: int | Non
     _ring_cells(axes, grid, objects)
 
 
-def plot_gallery(frames: Mapping[int, np.ndarray]) -> "Figure":
+def plot_gallery(frames: Mapping[int, np.ndarray]) -> Figure:
     """The frames of subgoals, such as a wrapper's ``frames``."""
     if not frames:
         raise ValueError("There are no frames yet. One is kept when a subgoal of an image env is visited again.")
@@ -136,7 +138,7 @@ def plot_gallery(frames: Mapping[int, np.ndarray]) -> "Figure":
     return figure
 
 
-def plot_goal_routes(wrapper: Any, goal: ArrayLike, start: ArrayLike | None = None) -> "Figure":
+def plot_goal_routes(wrapper: Any, goal: ArrayLike, start: ArrayLike | None = None) -> Figure:
     """Every cell's first link towards ``goal``, and the subgoals on the route from ``start``, by their first two axes.
 
     :param wrapper: A subgoal wrapper that ``SubgoalCallback`` has trained on, for an env with goals.
@@ -165,12 +167,12 @@ def plot_goal_routes(wrapper: Any, goal: ArrayLike, start: ArrayLike | None = No
     return figure
 
 
-def _draw_frame(axes: "Axes", grid: Any) -> None:
+def _draw_frame(axes: Axes, grid: Any) -> None:
     axes.imshow(grid.get_frame(highlight=False), extent=(-0.5, grid.width - 0.5, grid.height - 0.5, -0.5))
     axes.set_axis_off()
 
 
-def _ring_cells(axes: "Axes", grid: Any, cells: list[tuple[int, int]]) -> None:
+def _ring_cells(axes: Axes, grid: Any, cells: list[tuple[int, int]]) -> None:
     xs, ys = np.reshape(cells, (-1, 2)).T
     axes.scatter(xs, ys, s=(200 / grid.width) ** 2, zorder=3, **MARK)
 

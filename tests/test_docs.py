@@ -41,7 +41,7 @@ def mentions(pattern):
 def is_importable(name):
     try:
         pkgutil.resolve_name(name)
-    except (ImportError, AttributeError):
+    except ImportError, AttributeError:
         return False
     return True
 

@@ -5,18 +5,16 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from functools import cache, wraps
 from types import FunctionType
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 from numba import config, njit
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 DISABLED = bool(config.DISABLE_JIT)  # type: ignore[attr-defined]
 _in_kernel = ContextVar("in_kernel", default=False)
 
 
-def kernel(function: Function, **options: Any) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function, **options: Any) -> Function:
     """Compile on first call, with a disk cache. The cache only notices edits to the kernel's own file."""
     if DISABLED:
         return interpreted(function)
@@ -26,7 +24,7 @@ def kernel(function: Function, **options: Any) -> Function:
         return cast(Function, njit(**options)(function))
 
 
-def interpreted(function: Function) -> Function:
+def interpreted[Function: Callable[..., Any]](function: Function) -> Function:
     """Run a kernel as Python, on values that act as they do in compiled code.
 
     Fields of records are attributes, integers widen to 64 bits and wrap silently, and a float32 widens when it meets

@@ -1,5 +1,7 @@
 """Pictures of what an agent has learned. Each function returns a matplotlib ``Figure`` and opens no window."""
 
+from __future__ import annotations  # inspect.signature would look for names that only type checkers import
+
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
@@ -17,7 +19,7 @@ MAX_PANELS = 6  # side by side
 MAX_LINKS_DRAWN = 10  # for each subgoal; more would hide the map
 
 
-def plot_subgoal_values(agent: SubgoalAgent, cells: np.ndarray) -> "Figure":
+def plot_subgoal_values(agent: SubgoalAgent, cells: np.ndarray) -> Figure:
     """The paper's Figure 2: U(g, s) on a grid world's ``cells``, for each of up to six subgoals."""
     hierarchy, keys = agent.hierarchy, agent.memory.keys
     goals, values = hierarchy.subgoals(1)[:MAX_PANELS].tolist(), SubgoalValues(hierarchy)
@@ -30,7 +32,7 @@ def plot_subgoal_values(agent: SubgoalAgent, cells: np.ndarray) -> "Figure":
     return figure
 
 
-def plot_coverage(curves: Mapping[str, np.ndarray]) -> "Figure":
+def plot_coverage(curves: Mapping[str, np.ndarray]) -> Figure:
     """The paper's Figure 3: the mean and standard deviation of states seen, from arrays of shape (runs, steps)."""
     figure = new_figure(6, 3.6)
     axes = figure.subplots()
@@ -43,7 +45,7 @@ def plot_coverage(curves: Mapping[str, np.ndarray]) -> "Figure":
     return figure
 
 
-def plot_hierarchy(agent: SubgoalAgent, cells: np.ndarray) -> "Figure":
+def plot_hierarchy(agent: SubgoalAgent, cells: np.ndarray) -> Figure:
     """Each level's subgoals on a grid world's ``cells``, with its abstract memory if that is sparse."""
     hierarchy, keys = agent.hierarchy, agent.memory.keys
     if not hierarchy.depth:

@@ -53,7 +53,7 @@ class Encoder(ABC):
             return image.frames(part_at(observations, path)[row : row + 1])[0].copy()
         return None
 
-    def agrees_with(self, other: "Encoder") -> bool:
+    def agrees_with(self, other: Encoder) -> bool:
         """Whether both give an observation the same key. Two functions are taken on trust."""
         return type(other) is type(self) and describe(other.space) == describe(self.space)
 

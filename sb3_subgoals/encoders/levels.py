@@ -85,7 +85,7 @@ def find_noisy_columns(values: np.ndarray, steps: Steps) -> tuple[dict[int, np.n
 def group_levels(values: np.ndarray, levels: list[np.ndarray], noise: np.ndarray) -> Levels:
     """Keep the cuts between neighbouring levels that noise crosses least, as many as ``MISREADINGS`` allows."""
     ordered = np.sort(values.T)
-    cuts, risks = zip(*map(_valleys, ordered, levels, noise), strict=True)
+    cuts, risks = zip(*map(_valleys, ordered, levels, noise, strict=True), strict=True)
     by_risk = np.sort(np.concatenate([[0.0], *risks]))
     limit = by_risk[np.cumsum(by_risk) <= MISREADINGS][-1]
     gaps = [np.diff(peaks)[risk <= limit] / size for peaks, risk, size in zip(levels, risks, noise, strict=True)]

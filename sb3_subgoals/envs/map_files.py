@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
@@ -12,10 +11,8 @@ _MAX_BYTES = (MAX_SIDE + 8) ** 2
 BLOCKED = "@OTWE"  # out of bounds twice over, trees, water, and the competition's edges
 PASSABLE = ".GSC"  # ground twice over, swamp or the competition's start, and its waypoints
 
-Parsed = TypeVar("Parsed")
 
-
-def parse_file(path: str | os.PathLike[str], parse: Callable[[str], Parsed]) -> Parsed:
+def parse_file[Parsed](path: str | os.PathLike[str], parse: Callable[[str], Parsed]) -> Parsed:
     """Parse the text of a map or layout. A fault raises a ``ValueError`` that names the file."""
     path = Path(path)
     if path.stat().st_size > _MAX_BYTES:

@@ -1,5 +1,7 @@
 """MiniGrid in a form that SB3's ``MlpPolicy`` can learn from, and a learner for it."""
 
+from __future__ import annotations  # inspect.signature would look for names that only type checkers import
+
 import warnings
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -120,7 +122,7 @@ def make_navigation_env(env_id: str, **arguments: Any) -> NavigationView:
     return NavigationView(gym.make(env_id, **arguments))
 
 
-def make_learner(env_id: str, seed: int | None = None) -> "PPO":
+def make_learner(env_id: str, seed: int | None = None) -> PPO:
     """Stock PPO on 8 wrapped envs, with one recipe for every MiniGrid and BabyAI task.
 
     Train it with ``.learn(steps, SubgoalCallback())``. Its ``env`` is the ``VecSubgoalReward``.

@@ -148,7 +148,7 @@ class NeighbourMemory:
         """Record what ``to_arrays`` gave."""
         self.add(arrays["keys"], arrays["actions"], arrays["next_keys"], arrays["counts"])
 
-    def merge(self, *others: "NeighbourMemory") -> None:
+    def merge(self, *others: NeighbourMemory) -> None:
         """Add other memories' transitions, as if their runs had followed this one's. Their keys must mean the same."""
         if not all(isinstance(other, NeighbourMemory) for other in others):
             raise TypeError("A memory merges other memories, such as wrapper.memory.")

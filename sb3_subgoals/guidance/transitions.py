@@ -28,11 +28,11 @@ class Transitions(NamedTuple):
     done: np.ndarray
 
     @staticmethod
-    def joined(batches: Sequence["Transitions"]) -> "Transitions":
+    def joined(batches: Sequence[Transitions]) -> Transitions:
         fields = zip(*batches, strict=True)
         return Transitions(*(each_part(lambda *parts: np.concatenate(parts), *field) for field in fields))
 
-    def rows(self, rows: np.ndarray) -> "Transitions":
+    def rows(self, rows: np.ndarray) -> Transitions:
         return Transitions(*(each_part(lambda part: part[rows], field) for field in self))
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from numba import njit, types
 from numba.core import event
@@ -22,8 +22,6 @@ from sb3_subgoals._support.internals import (
     reference_counting,
 )
 from sb3_subgoals._support.jit import Function
-
-Class = TypeVar("Class", bound=type)
 
 _METHODS: dict[str, dict[type, Callable[..., Any]]] = {}
 _PACKAGE = __name__.partition(".")[0]
@@ -70,7 +68,7 @@ def is_compiled(cls: type) -> bool:
     return any(cls in owners for owners in _METHODS.values())
 
 
-def compiled_methods(*names: str) -> Callable[[Class], Class]:
+def compiled_methods[Class: type](*names: str) -> Callable[[Class], Class]:
     """Class decorator that lets compiled code call the named methods of a NamedTuple."""
 
     def decorate(cls: Class) -> Class:

@@ -58,7 +58,7 @@ def is_batch(observation: Any, space: spaces.Space) -> bool:
     if isinstance(space, spaces.Dict) and isinstance(observation, dict):
         return any(is_batch(observation.get(key), part) for key, part in space.items())
     if isinstance(space, spaces.Tuple) and isinstance(observation, tuple):
-        return any(map(is_batch, observation, space))
+        return any(map(is_batch, observation, space, strict=False))
     return space.shape is not None and np.ndim(observation) == len(space.shape) + 1
 
 
@@ -111,7 +111,7 @@ def same_observation(first: Any, second: Any) -> bool:
     if isinstance(first, dict):
         return isinstance(second, dict) and all(same_observation(part, second.get(key)) for key, part in first.items())
     if isinstance(first, tuple) and isinstance(second, tuple):
-        return len(first) == len(second) and all(map(same_observation, first, second))
+        return len(first) == len(second) and all(map(same_observation, first, second, strict=True))
     first, second = np.asarray(first), np.asarray(second)
     if first.dtype.kind == second.dtype.kind == "f":
         first, second = first.astype(np.float32), second.astype(np.float32)

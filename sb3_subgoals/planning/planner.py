@@ -131,7 +131,7 @@ class Planner:
             raise ValueError(f"Got {len(observations)} observations for {count} envs. {FOREIGN_OBSERVATION}")
         wrapped = isinstance(self.env, VecEnv) and self.env is not self.env.unwrapped
         own = unwrapped_observations(self.env)
-        if own is not None and not wrapped and not all(map(same_observation, own, observations)):
+        if own is not None and not wrapped and not all(map(same_observation, own, observations, strict=False)):
             raise ValueError(FOREIGN_OBSERVATION)
         starts = np.broadcast_to(False if episode_start is None else episode_start, count)
 

@@ -71,7 +71,7 @@ class ShaperAccess:
         """Bring the subgoals up to date now, without waiting for the schedule."""
         self.shaper.rebuild()
 
-    def merge(self, *others: "ShaperAccess") -> None:
+    def merge(self, *others: ShaperAccess) -> None:
         """Add the memories of other runs' wrappers to this one, and rebuild the subgoals."""
         if not all(isinstance(other, ShaperAccess) for other in others):
             raise TypeError("This takes subgoal wrappers, with nothing around them. For a file, use load first.")

@@ -115,7 +115,7 @@ def test_batch_norm_statistics_are_left_to_the_learner():
     )
     before, callback = [buffer.clone() for buffer in model.policy.buffers()], SubgoalCallback()
     model.learn(768, callback)
-    assert before and callback.guide.updates > 0 and all(map(torch.equal, before, model.policy.buffers()))
+    assert before and callback.guide.updates > 0 and all(map(torch.equal, before, model.policy.buffers(), strict=True))
 
 
 def test_a_demonstrator_may_take_actions_that_the_policy_cannot():

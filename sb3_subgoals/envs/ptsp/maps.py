@@ -29,7 +29,7 @@ class Map:
     start: tuple[int, int]
     waypoints: np.ndarray
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> "Map":
+    def __deepcopy__(self, memo: dict[int, Any]) -> Map:
         return self
 
     @cached_property

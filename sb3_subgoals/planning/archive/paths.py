@@ -16,10 +16,10 @@ class Path(NamedTuple):
     terminates: np.ndarray
     behaviours: np.ndarray
 
-    def cut(self, start: int | None, stop: int | None) -> "Path":
+    def cut(self, start: int | None, stop: int | None) -> Path:
         return Path(*(field[start:stop] for field in self))
 
-    def then(self, other: "Path") -> "Path":
+    def then(self, other: Path) -> Path:
         return Path(*map(np.concatenate, zip(self, other, strict=True)))
 
     def step_actions(self) -> np.ndarray:

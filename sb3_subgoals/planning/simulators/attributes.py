@@ -140,7 +140,7 @@ def _keeps_state(kind: Any) -> bool:
     try:  # MuJoCo's set_state(qpos, qvel) is another thing
         inspect.signature(kind.get_state).bind(None)
         inspect.signature(kind.set_state).bind(None, None)
-    except (AttributeError, TypeError, ValueError):
+    except AttributeError, TypeError, ValueError:
         return False
     return True
 

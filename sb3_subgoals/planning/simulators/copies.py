@@ -43,7 +43,7 @@ class _Sink(io.TextIOBase):
     def write(self, text: Any) -> int:
         return len(text)
 
-    def __deepcopy__(self, memo: Any) -> "_Sink":
+    def __deepcopy__(self, memo: Any) -> _Sink:
         return self
 
 

@@ -29,7 +29,7 @@ class MiniGridCopy(EnvCopy):
 
     def restore(self, snapshot: Any) -> None:
         wrapper_states, cells, records = snapshot
-        deque(map(dict.update, self._shallow, records), maxlen=0)
+        deque(map(dict.update, self._shallow, records, strict=True), maxlen=0)
         self.base.grid.grid[:] = cells
         if wrapper_states:
             super().restore(wrapper_states)
