@@ -114,7 +114,7 @@ class TrajectoryArchive:
         states = np.flatnonzero(self.cells["trajectory"])
         if not len(states):
             return self.best[:0]
-        state = rng.choice(states, p=_selection_chances(self.cells[states]))
+        state = int(rng.choice(states, p=_selection_chances(self.cells[states])))
         self.cells["chosen"][state] += 1
         return self.trajectory_to(state)
 

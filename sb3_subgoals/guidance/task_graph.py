@@ -58,7 +58,7 @@ class TaskGraph:
         self.memory.add(steps["source"], steps["action"], steps["target"])
         edges = self.memory.edge_index(steps["source"], steps["action"], steps["target"])
         self.expected.observe(edges, steps["reward"], steps["terminated"])
-        self.foreseen.add((edges >= 0).sum() - (len(self.memory.edges) - known), len(steps))
+        self.foreseen.add(int((edges >= 0).sum()) - (len(self.memory.edges) - known), len(steps))
         self._unsolved_steps += len(steps)
         if self._actions is not None:
             self._test_claims(self._actions, edges[edges >= 0], steps[edges >= 0])

@@ -21,7 +21,6 @@ from sb3_subgoals._support.internals import (
     name_cache_files,
     reference_counting,
 )
-from sb3_subgoals._support.jit import Function
 
 _METHODS: dict[str, dict[type, Callable[..., Any]]] = {}
 _PACKAGE = __name__.partition(".")[0]
@@ -39,23 +38,23 @@ def _digest(folder: Path) -> str:
     return hashlib.sha256(b"".join(compiled)).hexdigest()[:12]
 
 
-def search_kernel(function: Function, **options: Any) -> Function:
+def search_kernel[Function: Callable[..., Any]](function: Function, **options: Any) -> Function:
     """Always compiled, and cached on disk under a name that changes with any code that it may call."""
     name_cache_files(function, f"{function.__qualname__}_{_digest(Path(__file__).parent)}")
     return jit.kernel(function, **options)
 
 
-def lean_kernel(function: Function) -> Function:
+def lean_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """A :func:`search_kernel` that allocates no arrays, and so need not count references to each row that it reads."""
     return search_kernel(function, **reference_counting(False), error_model="numpy")
 
 
-def jitable(function: Function) -> Function:
+def jitable[Function: Callable[..., Any]](function: Function) -> Function:
     """Leave a function as Python, and let compiled code call it too. It must not allocate arrays."""
     return cast(Function, register_jitable(**_OPTIONS)(function))
 
 
-def allocating(function: Function) -> Function:
+def allocating[Function: Callable[..., Any]](function: Function) -> Function:
     """As :func:`jitable`, for a function that allocates."""
     return cast(Function, register_jitable(**reference_counting(True))(function))
 
@@ -103,7 +102,7 @@ def _expose(name: str, signature: inspect.Signature) -> None:
 
 
 @cache
-def compile_for(function: Function, model: type) -> Function:
+def compile_for[Function: Callable[..., Any]](function: Function, model: type) -> Function:
     """Compile a :func:`jitable` function for one class of model. The result releases the GIL."""
     if jit.DISABLED:
         return function

@@ -87,6 +87,7 @@ def generate_map(kind: str, *, seed: int = 0, n_waypoints: int = 10) -> Map:
     walls = np.pad(BUILT_IN[kind](rng)[4:-4, 4:-4], 4, constant_values=True)
     regions, _ = ndimage.label(clearance(walls) > 12)
     largest = 1 + np.argmax(np.bincount(regions.ravel())[1:])
-    y, x = rng.choice(np.argwhere(regions == largest))
+    cells = np.argwhere(regions == largest)
+    y, x = cells[rng.choice(len(cells))]
     empty = Map(walls, (int(x), int(y)), np.empty((0, 2), dtype=int))
     return replace(empty, waypoints=_spread(empty.random_waypoints(3 * n_waypoints, rng), n_waypoints))

@@ -108,7 +108,7 @@ def setting_keys(steps: GoalSteps, points: np.ndarray) -> np.ndarray:
     moves = np.flatnonzero((following >= 0) & (points[0] != points[1]).any(axis=1))
     changes = (states[moves] != states[following[moves]]).sum(axis=0)
     # A value that is new in every episode would keep episodes from ever joining up.
-    most_values = max((following < 0).sum() // 2, 2)
-    steady = np.flatnonzero(changes < SETTING_CHANGES * len(moves))
+    most_values = max(int((following < 0).sum()) // 2, 2)
+    steady = np.flatnonzero(changes < SETTING_CHANGES * len(moves)).tolist()
     keys = cell_keys(states[:, [axis for axis in steady if len(np.unique(states[:, axis])) <= most_values]], RESOLUTION)
     return np.stack([keys, keys[np.where(following >= 0, following, rows)]])

@@ -5,9 +5,7 @@ from typing import Any, NamedTuple, Protocol, cast
 
 import numpy as np
 
-from sb3_subgoals._support.jit import Function
 from sb3_subgoals.planning.compiling import (
-    Class,
     allocating,
     bind,
     compile_for,
@@ -53,7 +51,7 @@ def forward_model(cls: type | None = None, *, compiled: bool = True) -> Any:
     - ``heuristic(state)``: an estimate of the return still to come. Default: none.
     """
 
-    def decorate(cls: Class) -> Class:
+    def decorate[Class: type](cls: Class) -> Class:
         if compiled and not hasattr(cls, "_fields"):
             raise TypeError(f"A compiled model must be a NamedTuple, and {cls.__name__} is not. Use compiled=False.")
         optional = {
@@ -181,7 +179,7 @@ def runs_compiled(simulator: Simulator) -> bool:
     return isinstance(simulator, ModelSimulator) and is_compiled(type(simulator.model))
 
 
-def runtime(function: Function, simulator: Any) -> Function:
+def runtime[Function: Callable[..., Any]](function: Function, simulator: Any) -> Function:
     """The compiled form of a search function if the simulator's model is compiled, else the function itself."""
     if runs_compiled(simulator):
         model: type = type(simulator.model)
