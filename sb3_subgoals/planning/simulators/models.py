@@ -1,6 +1,7 @@
 """The forward-model protocol that users implement, and the simulator through which the searches drive it."""
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol, cast
 
 import numpy as np
