@@ -68,15 +68,29 @@ def _observes_frames(stack: list[Any]) -> bool:
     )
 
 
-def _rebind_closures(state: dict[str, Any], memo: dict[int, Any]) -> None:
-    """Have functions that close over the live env close over its copy. ``deepcopy`` would share them as they are."""
+def _rebound_closures(state: dict[str, Any], memo: dict[int, Any]) -> dict[int, FunctionType]:
+    """By id, a stand-in for each closure in ``state``, which refers to the copy in place of the live env."""
+    closures = {}
     for value in state.values():
         held = value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else [value]
         for old in held:
             if isinstance(old, FunctionType) and old.__closure__:
                 cells = tuple(_rebound(cell, memo) for cell in old.__closure__)
-                memo[id(old)] = new = FunctionType(old.__code__, old.__globals__, old.__name__, old.__defaults__, cells)
-                new.__kwdefaults__ = old.__kwdefaults__
+                closures[id(old)] = FunctionType(
+                    old.__code__, old.__globals__, old.__name__, old.__defaults__, cells, old.__kwdefaults__
+                )
+    return closures
+
+
+def _with_closures(value: Any, closures: dict[int, FunctionType]) -> Any:
+    """A copied attribute, with the stand-ins put in. ``deepcopy`` shares functions, whatever its memo says."""
+    if isinstance(value, dict | list):
+        for place, item in list(value.items() if isinstance(value, dict) else enumerate(value)):
+            if id(item) in closures:
+                value[place] = closures[id(item)]
+    elif isinstance(value, tuple) and any(id(item) in closures for item in value):
+        return tuple.__new__(type(value), [closures.get(id(item), item) for item in value])
+    return closures.get(id(value), value)
 
 
 def _rebound(cell: CellType, memo: dict[int, Any]) -> CellType:
@@ -117,7 +131,6 @@ class EnvCopy:
         for original, layer in zip(originals, clones, strict=True):
             for name, value in vars(original).items():
                 vars(layer)[name] = value if name in constants(layer) else _stand_in(name, value, draws)
-            _rebind_closures(state_of(original), memo)
             self._fill(layer, original, memo)
 
         self.env, self.base = clones[len(inner)], clones[-1]
@@ -132,12 +145,16 @@ class EnvCopy:
         self._deep = [vars(layer) for layer in clones]
 
     def _fill(self, layer: Any, original: Any, memo: dict[int, Any]) -> None:
+        closures = _rebound_closures(state_of(original), memo)
         try:
-            vars(layer).update(copy_without_finalizers(state_of(original), memo))
+            state = copy_without_finalizers(state_of(original), memo)
         except UNCOPYABLE as error:
             raise TypeError(
                 f"Cannot plan on {type(original).__name__}: its state cannot be copied ({error}). {PLANNABLE}"
             ) from error
+        vars(layer).update(
+            {name: _with_closures(value, closures) for name, value in state.items()} if closures else state
+        )
 
     def draw_from(self, rng: np.random.Generator) -> None:
         """Take all further randomness from ``rng``."""
