@@ -59,6 +59,11 @@ class DemonstrationBuffer:
         self._written += len(rows)
         self.count += int(ranks[-1]) + 1
 
+    def add_one(self, steps: Columns, value: float) -> None:
+        """Add rows of equal weight as one demonstration."""
+        ones = np.ones(len(steps["action"]))
+        self.add(steps, {"weight": ones, "value": value * ones, "number": ones})
+
     def weights(self, baseline: float) -> tuple[np.ndarray, float]:
         """The weight of each row in use, and the demonstrations' summed lead over a return of ``baseline``."""
         weight, value, number = (self._notes[name][: self._written] for name in NOTES)

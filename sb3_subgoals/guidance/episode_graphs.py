@@ -70,6 +70,11 @@ class EpisodeGraphs:
         fruitless = ~np.logical_or.reduceat(self.paid, self._starts)[self.episode]
         return fruitless & (self._graph.memory.edges["count"][self._graph.edges] > CIRCLING)
 
+    def harmed(self) -> np.ndarray:
+        """Which episodes had a step that cost more than usual, or an ending that gained nothing."""
+        costly = self.steps["reward"] < -2 * self._objective.step_cost
+        return np.logical_or.reduceat(costly | (self.steps["terminated"] & ~self.paid), self._starts)
+
     @cached_property
     def returns(self) -> np.ndarray:
         """The discounted return that each episode really had, on the objective's scale."""

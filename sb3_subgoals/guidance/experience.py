@@ -46,6 +46,7 @@ class Experience:
     def __init__(self, model: BaseAlgorithm, max_bytes: int) -> None:
         self._model, self._n_envs = model, model.n_envs
         self.code_actions = ActionCoder(_as_policy_emits(model.action_space))
+        self.has_choices = not isinstance(model.action_space, spaces.Box)  # and so labels that can be smoothed
         observed = model.observation_space
         parts = _as_columns(observed.spaces if isinstance(observed, spaces.Dict) else observed)
         parts |= {"action": model.action_space}

@@ -32,6 +32,11 @@ FOLLOWED = 0.2
 UNNEEDED = 0.1
 # The worth of trying an action in a new situation. It is one step, beside routes of about ten.
 TRIAL = 5.0
+# A policy with no memory can be right at every step of a loop that it never leaves. Where it circles, it is taught to
+# act at random: with this strength if it always does, on this many steps of each of the last few studies.
+RANDOMNESS, CIRCLING_ROWS, CIRCLING_STUDIES = 0.15, 256, 4
+# That stops when this share of episodes meet a loss or a fruitless ending, since random actions are then not free.
+HAZARDOUS = 0.1
 
 
 class RouteDemonstrations:
@@ -40,19 +45,27 @@ class RouteDemonstrations:
     def __init__(self, experience: Experience, max_bytes: int, *, find_events: bool = True) -> None:
         self._experience, self._find_events = experience, find_events
         rows = min(max_bytes * 8 // 15 // experience.row_bytes, MAX_ROWS)
-        event_rows = min(max_bytes // 5 // experience.row_bytes, MAX_ROWS // 2)
+        circling_rows = min(max_bytes // 30 // experience.row_bytes, CIRCLING_ROWS * CIRCLING_STUDIES)
+        event_rows = min(max_bytes // 6 // experience.row_bytes, MAX_ROWS // 2)
         self.to_rewards = DemonstrationBuffer(rows, REWARD_ROUTES)
         self.to_frontier = DemonstrationBuffer(max(rows // 2, 1), FRONTIER_ROUTES)
         self.to_events = DemonstrationBuffer(max(event_rows, 1), EVENT_ROUTES)
+        self.circles = DemonstrationBuffer(max(circling_rows, 1), CIRCLING_STUDIES)
         self.events = SubgoalEvents(experience)
         self._trials = Trials()
         self.returns: deque[float] = deque(maxlen=100)  # the policy's own
         self.circling = FadingRatio(span=4096)  # the share of steps that go round in circles
+        self._hazard = FadingRatio(span=100)
 
     @property
     def buffers(self) -> dict[str, DemonstrationBuffer]:
         """By their names in a save file."""
-        return {"rewarded": self.to_rewards, "exploring": self.to_frontier, "eventful": self.to_events}
+        return {
+            "rewarded": self.to_rewards,
+            "exploring": self.to_frontier,
+            "eventful": self.to_events,
+            "circles": self.circles,
+        }
 
     @property
     def _doubt(self) -> float:
@@ -63,7 +76,7 @@ class RouteDemonstrations:
     ) -> None:
         before, after = depths.update(graphs.steps, episodes.starts, episodes.from_reset)
         weights = np.where(np.isin(graphs.steps["target"], subgoals), SUBGOAL, 1)
-        self.circling.add(graphs.circling().sum(), len(weights))
+        self._add_circles(episodes, graphs)
         if graphs.paid.any():
             routes = graphs.routes_to_rewards()
             strayed = np.clip(1 - graphs.returns / np.maximum(routes.values, 1e-12), 0, 1) + FOLLOWED
@@ -83,6 +96,15 @@ class RouteDemonstrations:
         if self._find_events and self._doubt and (explore or self.to_events.count):
             self._add_events(episodes, graphs)
 
+    def _add_circles(self, episodes: Episodes, graphs: EpisodeGraphs) -> None:
+        slots = episodes.slots[graphs.circling()]
+        self.circling.add(len(slots), len(episodes.slots))
+        self._hazard.add(graphs.harmed().sum(), len(episodes.starts))
+        if self._experience.has_choices:
+            slots = slots[self._experience.can_imitate(slots)]
+            rows = self._experience.rows(slots[:: len(slots) // CIRCLING_ROWS + 1])
+            self.circles.add_one(rows, 1.0)
+
     def _add_events(self, episodes: Episodes, graphs: EpisodeGraphs) -> None:
         kinds = self.events.find(episodes.slots, graphs.episode, graphs.paid)
         if len(self.events.kinds.actions):
@@ -99,15 +121,15 @@ class RouteDemonstrations:
         examples = experience.examples(untried, slots, np.random.default_rng(experience.count))
         found = (examples >= 0) & experience.can_imitate(examples)
         rows = experience.rows(slots[steps[found]]) | {"action": experience.columns["action"][examples[found]]}
-        ones = np.ones(np.count_nonzero(found))
-        self.to_events.add(rows, {"weight": ones, "value": TRIAL * ones, "number": ones})
+        self.to_events.add_one(rows, TRIAL)
 
     def sources(self, objective: Objective, strength: float) -> dict[str, Source]:
         """Each kind of route has a share of ``strength`` by what it stands to gain."""
         reward_weights, reward_gain = self.to_rewards.weights(sum(self.returns) / max(len(self.returns), 1))
         frontier_weights, _ = self.to_frontier.weights(0)
         # A policy that goes round in circles has nothing to lose by exploring.
-        frontier_gain = FRONTIER_WEIGHT * objective.prize + self.circling.value(prior=0, weight=100) * reward_gain
+        circling = self.circling.value(prior=0, weight=100)
+        frontier_gain = FRONTIER_WEIGHT * objective.prize + circling * reward_gain
         frontier_gain *= objective.prize > 0 and frontier_weights.any()
         reward_smoothing = max(REWARD_SMOOTHING * self._doubt, LEAST_SMOOTHING)
         kinds = {
@@ -118,10 +140,13 @@ class RouteDemonstrations:
         share = EVENT_SHARE * self._doubt * event_weights.any()
         total = (reward_gain + frontier_gain) / (1 - share)
         kinds["events"] = self.to_events, event_weights, share * total, REWARD_SMOOTHING
+        circle_weights, _ = self.circles.weights(0)
+        safety = ramp(self._hazard.value(prior=0, weight=1), HAZARDOUS, 0) * circle_weights.any()
+        kinds["circles"] = self.circles, circle_weights, RANDOMNESS * circling * safety * total, 1.0
         return {
             name: Source(
                 strength * gain / total, buffer.columns, np.arange(len(weights)),
-                buffer.columns["action"], weights, smoothing, FOCUS * self._doubt, exact=0.0,
+                buffer.columns["action"], weights, smoothing, FOCUS * self._doubt * (smoothing < 1), exact=0.0,
             )
             for name, (buffer, weights, gain, smoothing) in kinds.items()
             if gain

@@ -43,15 +43,15 @@ class Discovery:
     @property
     def scores(self) -> np.ndarray:
         """The subgoal score as of the last rebuild, aligned with the start of ``memory.keys``."""
-        if len(self._finder.score.values) < len(self.subgoals):  # just loaded
+        # A load, and a rebuild from events, leave the scores for later.
+        if len(self.event_states) or len(self._finder.score.values) < len(self.subgoals):
             self._finder.find()
         return self._finder.score.values
 
     def rebuild(self) -> None:
         memory = self.memory
-        peaks = self._finder.find(self._k)
         events = self.event_states[memory.index(self.event_states) >= 0][: self._k]
-        self._set_subgoals(events if len(events) else peaks)
+        self._set_subgoals(events if len(events) else self._finder.find(self._k))
         if self._h_1 is not None:
             states, change = self._h_1.update()
             moved = change != 0

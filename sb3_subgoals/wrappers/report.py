@@ -8,6 +8,7 @@ SOURCES = {
     "rewards": "each episode's shortest route to its rewards",
     "events": "each episode's shortest route from one subgoal event to the next",
     "frontier": "each episode's shortest route to the state that is hardest to reach",
+    "circles": "to act at random where the policy goes round in circles",
     "goals": "the way to the next subgoal on the route to any goal",
 }
 LIMITS = {

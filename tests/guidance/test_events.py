@@ -2,6 +2,7 @@
 
 from types import SimpleNamespace
 
+import gymnasium as gym
 import numpy as np
 import pytest
 from stable_baselines3 import PPO
@@ -46,6 +47,29 @@ def test_routes_lead_through_an_event_that_the_reward_did_not_need():
     graphs = graphs_of([1, 2, 1, 2, 3, 2, 4], [0, 1, 0, 2, 1, 0])
     routes, stages = graphs.routes_to_events(np.arange(6) == 3)
     assert stages.tolist() == [0, 0, 0, 0, 1, 1] and routes.on_route.tolist() == [False, False, True, True, True, True]
+
+
+@pytest.mark.parametrize("deadly", [False, True])
+def test_circling_is_met_with_random_actions_unless_they_can_end_an_episode(deadly):
+    """Every action turns a dial, whose four faces are new in each episode. If deadly, a late action ends it."""
+
+    class Dial(gym.Env):
+        observation_space, action_space = gym.spaces.Discrete(12), gym.spaces.Discrete(2)
+
+        def reset(self, *, seed=None, options=None):
+            super().reset(seed=seed)
+            self.faces, self.time = self.np_random.permutation(12)[:4], 0
+            return self.faces[0], {}
+
+        def step(self, action):
+            self.time += 1
+            return self.faces[self.time % 4], 0.0, bool(deadly and action and self.time > 150), self.time == 200, {}
+
+    env = VecSubgoalReward(make_vec_env(Dial, 4))
+    PPO("MlpPolicy", env, n_steps=256, batch_size=1024, n_epochs=1, seed=0).learn(4096, SubgoalCallback())
+    routes = env.attachment.teacher.routes
+    assert routes.circling.value(prior=0, weight=1) > 0.5
+    assert ("circles" in routes.sources(Objective(0.99, 0, 1), 1)) != deadly
 
 
 def test_a_key_put_down_and_taken_again_is_a_setback():
