@@ -107,7 +107,10 @@ def draw_minigrid_events(axes: Axes, model: Any, env: gym.Env, seed: int | None 
     """
     guides: list[Any] = [layer.attachment for layer in layers(model.env) if isinstance(layer, ShaperAccess)]
     if not guides or not hasattr(guides[0], "teacher"):
-        raise ValueError("There are no subgoal events yet. They come from learning with SubgoalCallback.")
+        raise ValueError(
+            "There are no subgoal events yet. They come from learning with SubgoalCallback. After loading a wrapper, "
+            "model.learn(0, SubgoalCallback()) brings them back."
+        )
     grid: Any = env.unwrapped
     observation, over = env.reset(seed=seed)[0], False
     _draw_frame(axes, grid)
@@ -115,7 +118,9 @@ def draw_minigrid_events(axes: Axes, model: Any, env: gym.Env, seed: int | None 
     while not over:
         action, before = int(model.predict(observation)[0]), observation
         observation, _, terminated, truncated, _ = env.step(action)
-        if guides[0].teacher.routes.events.recognises(before, action, observation):
+        if guides[0].teacher.routes.events.recognises(
+            _as_learned(model, before), action, _as_learned(model, observation)
+        ):
             objects.append(tuple(grid.front_pos))
         path.append(tuple(grid.agent_pos))
         over = terminated or truncated
@@ -165,6 +170,13 @@ def plot_goal_routes(wrapper: Any, goal: ArrayLike, start: ArrayLike | None = No
     axes.set(aspect="equal", title=f"Routes among {len(graph):,} cells")
     figure.legend(loc="outside lower center", ncols=3)
     return figure
+
+
+def _as_learned(model: Any, observation: Any) -> np.ndarray:
+    """One row of numbers, in the order in which the learner gets them: SB3 puts an image's channels first."""
+    batch = model.policy.obs_to_tensor(observation)[0]
+    parts = [batch[name] for name in model.observation_space] if isinstance(batch, dict) else [batch]
+    return np.concatenate([part.cpu().numpy().ravel() for part in parts])
 
 
 def _draw_frame(axes: Axes, grid: Any) -> None:

@@ -54,8 +54,8 @@ class RandomSubgoals(BaseCallback):
     def _on_training_start(self):
         find, states, rng = SubgoalEvents.find, SubgoalEvents.states, np.random.default_rng(self.model.seed)
 
-        def shuffled(events, slots, episode, paid):
-            return find(events, slots, episode, paid)[np.argsort(episode + rng.random(len(episode)))]
+        def shuffled(events, slots, episode, *flags):
+            return find(events, slots, episode, *flags)[np.argsort(episode + rng.random(len(episode)))]
 
         def random_states(events):
             keys = self.training_env.memory.keys

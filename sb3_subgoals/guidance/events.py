@@ -20,6 +20,8 @@ SELDOM_EFFECTIVE = 0.6
 # But a policy that has learned when an action works tries it nowhere else. So an action keeps its events once it has
 # had this many, if some column changes at this share of them.
 ESTABLISHED, SURE_EFFECT = 20, 0.95
+# Among many walls a move is seldom effective too. It is known by travelling on at this share of its repeats, or more.
+TRAVELLING = 0.05
 # An action has a local effect if some column changes at this share of its events. Its *core* is the columns that
 # change nearly as often as that one.
 LOCAL_EFFECT, CORE = 0.75, 0.97
@@ -58,14 +60,16 @@ class SubgoalEvents:
         # For each action: the states that it was tried in, and those that it changed. Then, if it is seldom effective,
         # the steps at which it was, and those at which it undid earlier work.
         self._tries = np.zeros((4, MAX_ACTIONS))
+        self._repeats = np.zeros((2, MAX_ACTIONS))  # the totals of ``repeats``
         self._changes = np.zeros((MAX_ACTIONS, len(self._columns)))  # at its effective steps, by column
         self._still = np.zeros(1 + len(self._columns))  # steps that kept their state, then their squared changes
         self._state_worth: dict[int, float] = defaultdict(float)
 
-    def find(self, slots: np.ndarray, episode: np.ndarray, paid: np.ndarray) -> np.ndarray:
+    def find(self, slots: np.ndarray, episode: np.ndarray, paid: np.ndarray, fresh: np.ndarray) -> np.ndarray:
         """The kind of each step of some episodes, end to end, or ``NO_EVENT``.
 
         :param paid: Which steps gained a reward.
+        :param fresh: Which have not been counted yet. An episode that is under way may be given more than once.
         """
         steps, kinds = self._experience.steps[slots], np.full(len(slots), NO_EVENT)
         actions, moved = steps["action"], steps["source"] != steps["target"]
@@ -73,6 +77,10 @@ class SubgoalEvents:
             return kinds
         tried = _firsts(steps["source"] * MAX_ACTIONS + actions, episode)
         self._tries[:2] += [np.bincount(actions[chosen], minlength=MAX_ACTIONS) for chosen in (tried, tried & moved)]
+        repeated, travelled = repeats(steps, episode)
+        self._repeats += [
+            np.bincount(actions[chosen & fresh], minlength=MAX_ACTIONS) for chosen in (repeated, travelled)
+        ]
         # The last step's next observation is another episode's.
         goes_on = np.diff(episode, append=-1) == 0
         still = np.flatnonzero(~moved & goes_on)[-STILL_STEPS:]
@@ -98,10 +106,11 @@ class SubgoalEvents:
         kinds[rows[~lasting]] = NO_EVENT
 
         marks = np.flatnonzero((kinds != NO_EVENT) | paid)
-        followed = kinds[marks[np.diff(episode[marks], append=-1) == 0]]
-        np.add.at(self.kinds.counts, kinds[rows[lasting]], 1)
+        followed = kinds[marks[:-1][(np.diff(episode[marks]) == 0) & fresh[marks[1:]]]]
+        counted = rows[lasting & fresh[rows]]
+        np.add.at(self.kinds.counts, kinds[counted], 1)
         np.add.at(self.kinds.uses, followed[followed != NO_EVENT], 1)
-        self._credit_states(steps[rows[lasting]], self.worth(kinds[rows[lasting]]))
+        self._credit_states(steps[counted], self.worth(kinds[counted]))
         return kinds
 
     @property
@@ -139,7 +148,9 @@ class SubgoalEvents:
 
     def harmlessness(self, n_actions: int) -> np.ndarray:
         """From 1 for an action that is safe to try anywhere, towards 0 for one whose tries often undo earlier work."""
-        setback_rate = np.append(self._tries[3] / (self._tries[0] + 100), np.zeros(n_actions))[:n_actions]
+        setback_rate = np.append(self._tries[3] * ~self._travels / (self._tries[0] + 100), np.zeros(n_actions))[
+            :n_actions
+        ]
         return 1 / (1 + SETBACK_STEPS * setback_rate)
 
     def describe(self, limit: int = 6) -> list[str]:
@@ -160,6 +171,7 @@ class SubgoalEvents:
     def to_arrays(self) -> dict[str, np.ndarray]:
         return self.kinds._asdict() | {
             "tries": self._tries,
+            "repeats": self._repeats,
             "changes": self._changes,
             "still": self._still,
             "states": np.array(list(self._state_worth), np.int64),
@@ -175,6 +187,7 @@ class SubgoalEvents:
         counts, uses = (arrays[name].astype(float).reshape(len(actions)) for name in ("counts", "uses"))
         self.kinds = Kinds(actions, before, after, counts, uses, arrays["required"].astype(bool).reshape(before.shape))
         self._tries[:], self._changes[:], self._still[:] = arrays["tries"], arrays["changes"], arrays["still"]
+        self._repeats[:] = arrays["repeats"]
         self._state_worth.update(zip(arrays["states"].tolist(), arrays["state_worth"].tolist(), strict=True))
         if not (self.kinds.counts >= 0).all() or (self._still < 0).any() or (self.kinds.uses < 0).any():
             raise ValueError("a count cannot be negative")
@@ -182,12 +195,16 @@ class SubgoalEvents:
     @property
     def _can_be_event(self) -> np.ndarray:
         """For each action, whether it acts on objects, and is not a way of moving about."""
-        return (self._tries[1] < SELDOM_EFFECTIVE * self._tries[0]) | self._established
+        return ((self._tries[1] < SELDOM_EFFECTIVE * self._tries[0]) & ~self._travels) | self._established
+
+    @property
+    def _travels(self) -> np.ndarray:
+        return self._repeats[1] > 1 + TRAVELLING * self._repeats[0]
 
     @property
     def _established(self) -> np.ndarray:
         seen = np.bincount(self.kinds.actions, self.kinds.counts, MAX_ACTIONS) >= ESTABLISHED
-        return seen & (self._changes.max(axis=1) >= SURE_EFFECT * self._tries[2])
+        return seen & ~self._travels & (self._changes.max(axis=1) >= SURE_EFFECT * self._tries[2])
 
     @property
     def _tolerance(self) -> np.ndarray:
@@ -249,6 +266,18 @@ class SubgoalEvents:
                 kinds[alike] = kind
             kind += 1
         return kinds
+
+
+def repeats(steps: np.ndarray, episode: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Which steps repeat an action that has just changed the state, and which of those *travel* on.
+
+    Those reach a third state, from which the episode later comes back. A door that is opened twice is shut again, a key
+    cannot be taken twice, and wood that is chopped twice stays chopped.
+    """
+    sources, targets, repeated = steps["source"], steps["target"], np.zeros(len(steps), bool)
+    repeated[1:] = (np.diff(steps["action"]) == 0) & (np.diff(episode) == 0) & (sources != targets)[:-1]
+    left_for_good = _firsts(sources[::-1], episode[::-1])[::-1]
+    return repeated, repeated & (targets != sources) & (targets != np.roll(sources, 1)) & ~np.roll(left_for_good, 1)
 
 
 def _firsts(keys: np.ndarray, episode: np.ndarray) -> np.ndarray:

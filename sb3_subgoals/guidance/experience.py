@@ -35,6 +35,7 @@ class Episodes(NamedTuple):
     starts: np.ndarray  # where each begins in ``slots``
     from_reset: np.ndarray
     finished: np.ndarray
+    fresh: np.ndarray  # for each step, whether it is read for the first time
 
 
 class Experience:
@@ -59,6 +60,7 @@ class Experience:
             )
         self.columns = {name: np.zeros((self.capacity, *space.shape), space.dtype) for name, space in parts.items()}
         self.steps = np.zeros(self.capacity, STEP)
+        self._fresh = np.zeros(self.capacity, bool)
         self.count = self._read = self._oldest = 0
         self._pending: list[tuple[Any, np.ndarray, Step]] = []
         self._max_pending = min(self.capacity // self._n_envs // 16 + 1, 64)
@@ -132,7 +134,9 @@ class Experience:
         lengths = -((firsts - ends) // self._n_envs)
         starts = np.cumsum(lengths) - lengths
         numbers = np.repeat(firsts - starts * self._n_envs, lengths) + np.arange(lengths.sum()) * self._n_envs
-        return Episodes(numbers % self.capacity, starts, from_resets > 0, finished > 0)
+        slots = numbers % self.capacity
+        fresh, self._fresh[slots] = self._fresh[slots], False
+        return Episodes(slots, starts, from_resets > 0, finished > 0, fresh)
 
     def latest(self, count: int) -> np.ndarray:
         """The slots of the last ``count`` steps, or of all that are kept: env by env, oldest first."""
@@ -210,7 +214,7 @@ class Experience:
                 records["known"] &= [value is not None for value in values]
                 values = [value or 0 for value in values]
             records[name] = values
-        self.steps[slots] = records
+        self.steps[slots], self._fresh[slots] = records, True
         self._pending.clear()
 
 

@@ -106,14 +106,14 @@ class RouteDemonstrations:
             self.circles.add_one(rows, 1.0)
 
     def _add_events(self, episodes: Episodes, graphs: EpisodeGraphs) -> None:
-        kinds = self.events.find(episodes.slots, graphs.episode, graphs.paid)
+        kinds = self.events.find(episodes.slots, graphs.episode, graphs.paid, episodes.fresh)
         if len(self.events.kinds.actions):
             routes, stages = graphs.routes_to_events(kinds != NO_EVENT)
             worth = np.bincount(stages, np.where(graphs.paid, REWARD_AS_EVENT, self.events.worth(kinds)))
             routes = routes._replace(values=worth * (routes.values > 0))
             self._keep(self.to_events, episodes.slots, stages, routes, np.ones(len(stages)))
-        if actions := self.events.object_actions:
-            self._add_trials(episodes.slots, actions)
+        if episodes.fresh.any() and (actions := self.events.object_actions):
+            self._add_trials(episodes.slots[episodes.fresh], actions)
 
     def _add_trials(self, slots: np.ndarray, actions: list[int]) -> None:
         experience = self._experience

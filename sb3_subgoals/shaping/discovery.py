@@ -61,6 +61,7 @@ class Discovery:
         return self.memory.to_arrays() | {
             "dropped": np.array(self._memory.dropped),
             "subgoals": self.subgoals,
+            "event_states": self.event_states,
             "h_1": np.zeros(0, np.float32) if self._h_1 is None else self._h_1.values,
             "changed_keys": np.array(list(self.changes), np.int64),
             "changes": np.array(list(self.changes.values()), float),
@@ -74,6 +75,7 @@ class Discovery:
         self._memory.dropped += int(arrays["dropped"])
         self.frames = dict(zip(arrays["frame_keys"].tolist(), arrays["frames"], strict=True))
         self._set_subgoals(arrays["subgoals"].astype(np.int64, casting="equiv"))
+        self.event_states = arrays.get("event_states", self.event_states).astype(np.int64, casting="equiv").ravel()
         self.changes = dict(zip(arrays["changed_keys"].tolist(), arrays["changes"].tolist(), strict=True))
         if self._h_1 is not None:
             self._h_1.start_from(arrays["h_1"])

@@ -10,10 +10,10 @@ from stable_baselines3.common.env_util import make_vec_env
 
 from benchmarks.learning.nuisances import NUISANCES
 from sb3_subgoals import SubgoalCallback, VecSubgoalReward
-from sb3_subgoals.envs.minigrid import make_minigrid
+from sb3_subgoals.envs.minigrid import make_learner, make_minigrid
 from sb3_subgoals.guidance.aliasing import Aliasing
 from sb3_subgoals.guidance.episode_graphs import EpisodeGraphs
-from sb3_subgoals.guidance.events import NO_EVENT, SubgoalEvents
+from sb3_subgoals.guidance.events import NO_EVENT, SubgoalEvents, repeats
 from sb3_subgoals.guidance.evidence import pooled_means
 from sb3_subgoals.guidance.experience import STEP
 from sb3_subgoals.guidance.objective import Objective
@@ -70,6 +70,33 @@ def test_circling_is_met_with_random_actions_unless_they_can_end_an_episode(dead
     routes = env.attachment.teacher.routes
     assert routes.circling.value(prior=0, weight=1) > 0.5
     assert ("circles" in routes.sources(Objective(0.99, 0, 1), 1)) != deadly
+
+
+@pytest.mark.parametrize(
+    ("keys", "travels"),
+    [
+        ([1, 2, 3, 1, 9], True),  # two steps forward, and later back
+        ([1, 2, 1, 1, 9], False),  # a door opened and shut
+        ([1, 2, 2, 1, 9], False),  # a key taken, and taken in vain
+        ([1, 2, 3, 4, 9], False),  # wood chopped twice
+    ],
+)
+def test_only_a_move_travels_on_when_it_is_repeated(keys, travels):
+    steps = np.zeros(4, STEP)
+    steps["source"], steps["action"], steps["target"] = keys[:-1], [5, 5, 0, 1], keys[1:]
+    repeated, travelled = repeats(steps, np.zeros(4, int))
+    assert repeated.tolist() == [False, True, False, False] and travelled.tolist() == [False, travels, False, False]
+
+
+def test_walking_in_a_cramped_room_is_no_event_and_a_long_episode_counts_each_event_once():
+    model, callback = make_learner("MiniGrid-DoorKey-5x5-v0", 0), SubgoalCallback()
+    model.learn(4096, callback)
+    assert 2 not in callback.guide.teacher.routes.events.object_actions and "event: action 2" not in model.env.report()
+
+    experience = callback.guide.experience
+    experience.read_episodes(ongoing=True)
+    again = experience.read_episodes(ongoing=True)
+    assert len(again.slots) and not again.fresh.any()
 
 
 def test_a_key_put_down_and_taken_again_is_a_setback():
@@ -132,8 +159,11 @@ def test_taking_a_key_is_one_kind_of_event_in_every_layout(wrap, tmp_path):
     assert (kinds.after[pickups, 81].round() == 5).all() and not kinds.counts[kinds.actions < 2].any()
     assert "Subgoal event: action 3 changes column 78 from" in env.report()
 
+    env.rebuild()
     env.save(tmp_path / "run")
     loaded, again = VecSubgoalReward.load(tmp_path / "run", make()), SubgoalCallback()
+    loaded.rebuild()
+    assert np.array_equal(loaded.subgoals, env.subgoals)
     PPO("MlpPolicy", loaded).learn(0, again)
     for group in "events", "eventful", "guide":
         saved, restored = callback.guide.to_groups()[group], again.guide.to_groups()[group]
@@ -148,7 +178,9 @@ def test_an_action_keeps_its_events_after_the_policy_stops_trying_it_in_vain():
         experience.steps["action"][: len(actions)] = actions
         experience.columns["observation"][: len(keys)] = [divmod(key, 10)[::-1] for key in keys]
         nothing = np.zeros(len(actions), int)
-        return np.flatnonzero(events.find(np.arange(len(actions)), nothing, nothing > 0) != NO_EVENT).tolist()
+        return np.flatnonzero(
+            events.find(np.arange(len(actions)), nothing, nothing > 0, nothing == 0) != NO_EVENT
+        ).tolist()
 
     columns = {"observation": np.zeros((16, 2)), "action": np.zeros(16, int)}
     experience = SimpleNamespace(row_size=3, columns=columns, steps=np.zeros(16, STEP))

@@ -97,7 +97,7 @@ def test_a_file_of_format_3_opens_whole_and_trains_on():
     path, task = Path(__file__).parents[1] / "data/wrapper-v3.npz", "MiniGrid-DoorKey-5x5-v0"
     env, callback = VecSubgoalReward.load(path, make_vec_env(lambda: make_minigrid(task), 4)), SubgoalCallback()
     model = PPO("MlpPolicy", env, n_steps=128, n_epochs=1, seed=0).learn(0, callback)
-    assert (len(env.memory), len(env.memory.edges), len(env.subgoals), callback.guide.updates) == (112, 567, 42, 35)
+    assert (len(env.memory), len(env.memory.edges), len(env.subgoals), callback.guide.updates) == (114, 577, 30, 35)
     with np.load(path) as old:
         for group in "events", "eventful", "rewarded":
             arrays = callback.guide.to_groups()[group]
