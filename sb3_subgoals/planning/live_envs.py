@@ -38,7 +38,13 @@ def live_envs(env: gym.Env | VecEnv) -> list[gym.Env]:
     inner = env.unwrapped
     if isinstance(inner, DummyVecEnv):
         return list(inner.envs)
-    copies = worker_envs(inner)
+    try:
+        copies = worker_envs(inner)
+    except EOFError as error:
+        raise TypeError(
+            "A worker of the SubprocVecEnv stopped while sending its env, most likely because pickle cannot take a "
+            "part of it, such as a lambda. Make the envs again in a DummyVecEnv, and plan on that."
+        ) from error
     drop_finalizers(held_objects(copies))
     return copies
 

@@ -1,6 +1,8 @@
 """Envs as people write them: with closures, tensors, pygame rectangles, log files and subclasses."""
 
 import gc
+from functools import partial
+from types import SimpleNamespace
 
 import gymnasium as gym
 import numpy as np
@@ -61,9 +63,54 @@ def test_closures_act_on_the_copy():
 
 
 def test_a_search_that_moves_the_live_env_is_refused():
-    line = Line()
+    outside = [Line()]
     with pytest.raises(RuntimeError, match="changed the live env"):
-        play(gym.wrappers.TransformReward(line, lambda _, move=line.step: move(1)[1]))
+        play(gym.wrappers.TransformReward(outside[0], lambda _: outside[0].step(1)[1]))
+
+
+class Ruled(gym.Wrapper):
+    """Pays what the function that ``find`` takes out of ``rules`` says."""
+
+    def __init__(self, env, rules, find):
+        super().__init__(env)
+        self.rules, self.find = rules, find
+
+    def step(self, action):
+        observation, _, *rest = self.env.step(action)
+        return observation, self.find(self.rules)(), *rest
+
+
+@pytest.mark.parametrize("sign", [-1, 1])
+@pytest.mark.parametrize("way", ["table", "object", "partial", "helper", "default", "global"])
+def test_a_function_reads_the_copy_however_it_is_held(way, sign):
+    line = Line()
+
+    def pay():
+        return sign * line.player.x
+
+    rules, find = {
+        "table": ([("pay", pay)], lambda rules: rules[0][1]),
+        "object": (SimpleNamespace(by_name={"pay": [pay]}), lambda rules: rules.by_name["pay"][0]),
+        "partial": (partial(pay), lambda rule: rule),
+        "helper": (lambda: 2 * pay(), lambda rule: rule),
+        "default": (lambda env=line: sign * env.player.x, lambda rule: rule),
+        "global": (eval("lambda: sign * env.player.x", {"env": line, "sign": sign}), lambda rule: rule),
+    }[way]
+    assert play(Ruled(line, rules, find), steps=6) == [int(sign > 0)] * 6
+
+
+def test_a_function_that_holds_a_part_of_the_live_state_is_refused():
+    class Aliased(Line):
+        def reset(self, **arguments):
+            result, player = super().reset(**arguments), self.player
+            self.pay = lambda: player.x
+            return result
+
+        def step(self, action):
+            return super().step(action)[0], self.pay(), False, False, {}
+
+    with pytest.raises(RuntimeError, match="a part of the live env's state directly"):
+        play(Aliased())
 
 
 def test_a_copy_writes_nothing_to_the_envs_log(tmp_path):

@@ -1,10 +1,8 @@
 """Private copies of a Gymnasium env stack that can be saved and restored cheaply. The live env is only ever read."""
 
 import io
-from contextlib import suppress
 from copy import deepcopy
 from pickle import PicklingError
-from types import CellType, FunctionType
 from typing import Any
 
 import gymnasium as gym
@@ -27,7 +25,9 @@ from sb3_subgoals.planning.simulators.attributes import (
     is_passive,
     state_of,
 )
+from sb3_subgoals.planning.simulators.closures import Rebinder
 from sb3_subgoals.planning.simulators.finalizers import drop_finalizers, without_finalizer
+from sb3_subgoals.planning.simulators.fingerprints import fingerprint
 from sb3_subgoals.planning.simulators.generators import generator_position, reseed
 
 _PYGAME_ASSETS = frozenset({"Surface", "Font", "Clock"})  # safe to share, as no game state is in them
@@ -68,37 +68,6 @@ def _observes_frames(stack: list[Any]) -> bool:
     )
 
 
-def _rebound_closures(state: dict[str, Any], memo: dict[int, Any]) -> dict[int, FunctionType]:
-    """By id, a stand-in for each closure in ``state``, which refers to the copy in place of the live env."""
-    closures = {}
-    for value in state.values():
-        held = value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else [value]
-        for old in held:
-            if isinstance(old, FunctionType) and old.__closure__:
-                cells = tuple(_rebound(cell, memo) for cell in old.__closure__)
-                closures[id(old)] = FunctionType(
-                    old.__code__, old.__globals__, old.__name__, old.__defaults__, cells, old.__kwdefaults__
-                )
-    return closures
-
-
-def _with_closures(value: Any, closures: dict[int, FunctionType]) -> Any:
-    """A copied attribute, with the stand-ins put in. ``deepcopy`` shares functions, whatever its memo says."""
-    if isinstance(value, dict | list):
-        for place, item in list(value.items() if isinstance(value, dict) else enumerate(value)):
-            if id(item) in closures:
-                value[place] = closures[id(item)]
-    elif isinstance(value, tuple) and any(id(item) in closures for item in value):
-        return tuple.__new__(type(value), [closures.get(id(item), item) for item in value])
-    return closures.get(id(value), value)
-
-
-def _rebound(cell: CellType, memo: dict[int, Any]) -> CellType:
-    with suppress(KeyError, ValueError):  # not part of the env, or empty
-        return CellType(memo[id(cell.cell_contents)])
-    return cell
-
-
 def copy_without_finalizers(value: Any, memo: dict[int, Any]) -> Any:
     try:
         return deepcopy(value, memo)
@@ -123,6 +92,7 @@ class EnvCopy:
         copies = iter(reversed(clones))
         for layer in reversed(list(layers(live))):  # a passive wrapper stands for the layer below it
             memo[id(layer)] = memo[id(layer.env)] if is_passive(layer) else next(copies)
+        stand_ins = memo.copy()
         shared = [value for layer in originals for name, value in vars(layer).items() if name in constants(layer)]
         base: Any = live.unwrapped
         if hasattr(base, "forward_model"):
@@ -132,6 +102,9 @@ class EnvCopy:
             for name, value in vars(original).items():
                 vars(layer)[name] = value if name in constants(layer) else _stand_in(name, value, draws)
             self._fill(layer, original, memo)
+        rebinder = Rebinder(stand_ins, memo)
+        rebinder.rebind_copies()
+        self._aliases, self._aliased_state = rebinder.aliases, fingerprint(rebinder.aliases)
 
         self.env, self.base = clones[len(inner)], clones[-1]
         self.masks = mask_method(self.env)
@@ -145,16 +118,20 @@ class EnvCopy:
         self._deep = [vars(layer) for layer in clones]
 
     def _fill(self, layer: Any, original: Any, memo: dict[int, Any]) -> None:
-        closures = _rebound_closures(state_of(original), memo)
         try:
-            state = copy_without_finalizers(state_of(original), memo)
+            vars(layer).update(copy_without_finalizers(state_of(original), memo))
         except UNCOPYABLE as error:
             raise TypeError(
                 f"Cannot plan on {type(original).__name__}: its state cannot be copied ({error}). {PLANNABLE}"
             ) from error
-        vars(layer).update(
-            {name: _with_closures(value, closures) for name, value in state.items()} if closures else state
-        )
+
+    def check_aliases(self) -> None:
+        """Call after the live env has moved."""
+        if self._aliases and fingerprint(self._aliases) != self._aliased_state:
+            raise RuntimeError(
+                f"Cannot plan on {self.base}: a function in it refers to a part of the live env's state directly, so a "
+                "copy would read that too. Have it go through the env, as in self.position, or make it a method."
+            )
 
     def draw_from(self, rng: np.random.Generator) -> None:
         """Take all further randomness from ``rng``."""

@@ -141,7 +141,7 @@ class Synchroniser(ABC):
         if self._live_fingerprint(live) != self.state:
             raise RuntimeError(
                 f"Cannot plan on {live.unwrapped}: stepping a copy changed the live env, which now needs a reset. A "
-                "function in it refers to the live env through a global or a default argument. Make that a method."
+                "function in it reaches the live env's state by a way that a copy cannot follow. Make it a method."
             )
         if self._trace(actions, seed, through_snapshots=True)[:2] != (straight, shown):
             raise RuntimeError(
@@ -203,6 +203,8 @@ class EnvSynchroniser(Synchroniser):
             self._live_state.put_back()
 
     def _borrow(self, live: gym.Env) -> None:
+        if self.state is not None:
+            self.simulator.copy.check_aliases()
         self._live_state = None  # in case get_state raises
         self._live_state = LiveState(live)
 
