@@ -173,7 +173,7 @@ class Guide:
             manners = [(s.smoothing, s.focus, q_temperature(rewards.scale, end_value, s.exact)) for s in sources]
             manner = Manner.of_rows(manners, [n * unit for n in runs], self.model.device)
             if isinstance(space := self.model.action_space, spaces.Discrete) and self.teacher.episode_share:
-                shares = self.teacher.routes.events.harmlessness(int(space.n))
+                shares = self.teacher.routes.events.actions.harmlessness(int(space.n))
                 manner = manner._replace(
                     shares=torch.as_tensor(shares / shares.sum(), device=self.model.device).float()
                 )

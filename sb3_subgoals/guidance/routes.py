@@ -112,7 +112,7 @@ class RouteDemonstrations:
             worth = np.bincount(stages, np.where(graphs.paid, REWARD_AS_EVENT, self.events.worth(kinds)))
             routes = routes._replace(values=worth * (routes.values > 0))
             self._keep(self.to_events, episodes.slots, stages, routes, np.ones(len(stages)))
-        if episodes.fresh.any() and (actions := self.events.object_actions):
+        if episodes.fresh.any() and (actions := self.events.actions.on_objects):
             self._add_trials(episodes.slots[episodes.fresh], actions)
 
     def _add_trials(self, slots: np.ndarray, actions: list[int]) -> None:

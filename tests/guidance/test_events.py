@@ -11,9 +11,10 @@ from stable_baselines3.common.env_util import make_vec_env
 from benchmarks.learning.nuisances import NUISANCES
 from sb3_subgoals import SubgoalCallback, VecSubgoalReward
 from sb3_subgoals.envs.minigrid import make_learner, make_minigrid
+from sb3_subgoals.guidance.action_effects import repeats
 from sb3_subgoals.guidance.aliasing import Aliasing
 from sb3_subgoals.guidance.episode_graphs import EpisodeGraphs
-from sb3_subgoals.guidance.events import NO_EVENT, SubgoalEvents, repeats
+from sb3_subgoals.guidance.events import NO_EVENT, SubgoalEvents
 from sb3_subgoals.guidance.evidence import pooled_means
 from sb3_subgoals.guidance.experience import STEP
 from sb3_subgoals.guidance.objective import Objective
@@ -91,7 +92,9 @@ def test_only_a_move_travels_on_when_it_is_repeated(keys, travels):
 def test_walking_in_a_cramped_room_is_no_event_and_a_long_episode_counts_each_event_once():
     model, callback = make_learner("MiniGrid-DoorKey-5x5-v0", 0), SubgoalCallback()
     model.learn(4096, callback)
-    assert 2 not in callback.guide.teacher.routes.events.object_actions and "event: action 2" not in model.env.report()
+    assert (
+        2 not in callback.guide.teacher.routes.events.actions.on_objects and "event: action 2" not in model.env.report()
+    )
 
     experience = callback.guide.experience
     experience.read_episodes(ongoing=True)
