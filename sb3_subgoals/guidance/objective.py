@@ -1,5 +1,6 @@
 """What guidance maximises: the learner's discounted return, plus the prize that exploring may find."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -21,11 +22,12 @@ class Objective(NamedTuple):
     step_cost: float
     prize: float
     retries_bets: bool = True  # an uncertain reward gets the benefit of the doubt
+    time_limit: float = math.inf
 
     @property
     def end_value(self) -> float:
-        """The running costs that an ending saves."""
-        return self.discount * self.step_cost / (1 - self.discount)
+        """The running costs that an ending saves. They stop at the time limit, or a costly death could seem cheap."""
+        return self.discount * self.step_cost * (1 - self.discount**self.time_limit) / (1 - self.discount)
 
     def excess(self, rewards: np.ndarray, ends: np.ndarray) -> np.ndarray:
         """What steps pay beyond the running cost, given whether they end the episode, or the chance that they do."""
@@ -38,7 +40,7 @@ class Objective(NamedTuple):
 
 def current_objective(shaper: Shaper, gamma: float) -> Objective:
     rewards, progress = shaper.rewards, shaper.progress
-    objective = Objective(min(gamma, MAX_DISCOUNT), rewards.step_cost, 0.0)
+    objective = Objective(min(gamma, MAX_DISCOUNT), rewards.step_cost, 0.0, time_limit=shaper.time_limit.steps)
     hope = max(CURIOUS_PRIZE * progress.curiosity, INEXPERIENCED_PRIZE * progress.inexperience)
     hope *= 1 + EASY_REWARD_PRIZES * progress.ease
     # A small reward that can be had again and again is worth more than its size.

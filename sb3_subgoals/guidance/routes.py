@@ -55,7 +55,7 @@ class RouteDemonstrations:
         self._trials = Trials()
         self.returns: deque[float] = deque(maxlen=100)  # the policy's own
         self.circling = FadingRatio(span=4096)  # the share of steps that go round in circles
-        self._hazard = FadingRatio(span=100)
+        self._hazard = FadingRatio(span=10_000)  # a policy that has learned to keep away does not make it safe
 
     @property
     def buffers(self) -> dict[str, DemonstrationBuffer]:

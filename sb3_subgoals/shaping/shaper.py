@@ -81,7 +81,7 @@ class Shaper:
         self.history: deque[Step] = deque(maxlen=max(REVIEW_STEPS // n_envs, 2))
         self.calls = self.resets = 0
         self.timed_out: Sequence[int] = ()
-        self._time_limit = TimeLimit()
+        self.time_limit = TimeLimit()
         self.price, self._price_is_stale = 1.0, True
         self.pays_bonuses = True
         self.rebuilds = 0
@@ -133,7 +133,7 @@ class Shaper:
         # Where nothing pays, ending the running cost is the goal, unless the ending itself costs more than a step.
         escaped = not rewards.gains and rewards.step_cost > 0 and step.reward[row] >= -2 * rewards.step_cost
         reached_goal = bool(step.terminated[row] and (step.reward[row] > 0 or escaped))
-        self._time_limit.observe(self.calls - episode.started_at)
+        self.time_limit.observe(self.calls - episode.started_at, truncated=not step.terminated[row])
         success = self.options.verdict(episode.task_return, info)
         self.progress.finish_episode(episode.task_return, episode.gain, reached_goal, success)
         self._price_is_stale = True
@@ -213,8 +213,8 @@ class Shaper:
         for row, length in lengths.items():
             key = self.episodes[row].key
             revisited = any(step.source[row] == key for step in islice(reversed(self.history), length - 1))
-            self._time_limit.observe_termination(length, key, revisited=revisited)
-        return [row for row, length in lengths.items() if self._time_limit.explains(length)]
+            self.time_limit.observe_termination(length, key, revisited=revisited)
+        return [row for row, length in lengths.items() if self.time_limit.explains(length)]
 
     def _help_limits(self) -> dict[str, float]:
         rewards, progress = self.rewards, self.progress

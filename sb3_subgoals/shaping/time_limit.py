@@ -1,7 +1,9 @@
-"""Recognising a time limit that the env reports as a termination, as ViZDoom and envs written for old Gym do.
+"""An env's time limit, also where it reports that as a termination, as ViZDoom and envs written for old Gym do.
 
 Where steps cost something, such an ending would pass for a goal, and every aimless episode for a demonstration.
 """
+
+import math
 
 
 class TimeLimit:
@@ -10,12 +12,18 @@ class TimeLimit:
     def __init__(self) -> None:
         self._longest = 0
         self._last_states: set[int | None] = set()
-        self._timeless = False
+        self._timeless = self._truncated = False
 
-    def observe(self, length: int) -> None:
+    @property
+    def steps(self) -> float:
+        """Infinite until the longest episode has been one that ran out of time."""
+        return self._longest if self._truncated else math.inf
+
+    def observe(self, length: int, *, truncated: bool = False) -> None:
         """Note an episode's length, however it ended."""
         if length > self._longest:
-            self._longest, self._last_states, self._timeless = length, set(), False
+            self._longest, self._last_states, self._timeless, self._truncated = length, set(), False, False
+        self._truncated |= truncated and length == self._longest
 
     def observe_termination(self, length: int, last_state: int | None, *, revisited: bool) -> None:
         """Note a termination on an ordinary reward.

@@ -7,6 +7,7 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.env_util import make_vec_env
 
 from sb3_subgoals import SubgoalCallback, SubgoalReward, VecSubgoalReward
+from sb3_subgoals.guidance.objective import Objective
 from sb3_subgoals.shaping.time_limit import TimeLimit
 
 
@@ -48,3 +49,11 @@ def test_one_exit_or_a_longer_episode_rules_a_limit_out():
     assert limit.explains(30) and not limit.explains(29)
     limit.observe(31)
     assert not limit.explains(30) and not limit.explains(31)
+
+
+def test_an_ending_saves_running_costs_only_until_the_time_limit():
+    limit = TimeLimit()
+    limit.observe(2, truncated=True)
+    assert Objective(0.5, 1, 0, time_limit=limit.steps).end_value == 0.5 + 0.25
+    limit.observe(3)  # so the first episode was cut short by something else
+    assert Objective(0.5, 1, 0, time_limit=limit.steps).end_value == 1
