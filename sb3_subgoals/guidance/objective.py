@@ -26,8 +26,16 @@ class Objective(NamedTuple):
 
     @property
     def end_value(self) -> float:
-        """The running costs that an ending saves. They stop at the time limit, or a costly death could seem cheap."""
-        return self.discount * self.step_cost * (1 - self.discount**self.time_limit) / (1 - self.discount)
+        """The running costs that an ending saves."""
+        return self.discount * self.step_cost / (1 - self.discount)
+
+    def false_saving(self, rewards: np.ndarray) -> np.ndarray:
+        """For endings that pay ``rewards``: of a loss, the part of ``end_value`` that lies beyond the time limit.
+
+        Those costs would never be paid, and saving them would make a death seem cheap. Other endings keep all of it,
+        since it is what makes each step of delay cost a step.
+        """
+        return (rewards < -2 * self.step_cost) * self.end_value * self.discount**self.time_limit
 
     def excess(self, rewards: np.ndarray, ends: np.ndarray) -> np.ndarray:
         """What steps pay beyond the running cost, given whether they end the episode, or the chance that they do."""

@@ -83,6 +83,7 @@ class TaskGraph:
         bonus += objective.prize * novelty(tries, exact) * (1 - discount * (1 - ends))
         count, reward, squares = (outcomes[name].astype(float) for name in ("count", "reward", "squares"))
         means, spread, draws = pooled_means(count, reward, squares, 2 * memory.edges["target"] + (outcomes["ends"] > 0))
+        bonus -= self._by_choice(outcomes["ends"] * objective.false_saving(means)) / tries
         means += objective.retries_bets * OPTIMISM * spread / np.sqrt(draws + 4)
         bonus += self._by_choice(count * means - reward) / tries
         unknown = (memory.states["visits"] == 0) * objective.prize * (1 - discount)

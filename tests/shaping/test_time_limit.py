@@ -51,9 +51,10 @@ def test_one_exit_or_a_longer_episode_rules_a_limit_out():
     assert not limit.explains(30) and not limit.explains(31)
 
 
-def test_an_ending_saves_running_costs_only_until_the_time_limit():
+def test_a_death_saves_running_costs_only_until_the_time_limit():
     limit = TimeLimit()
     limit.observe(2, truncated=True)
-    assert Objective(0.5, 1, 0, time_limit=limit.steps).end_value == 0.5 + 0.25
+    objective = Objective(0.5, 1, 0, time_limit=limit.steps)
+    assert (objective.end_value - objective.false_saving(np.array([-10, -1, 5]))).tolist() == [0.5 + 0.25, 1, 1]
     limit.observe(3)  # so the first episode was cut short by something else
-    assert Objective(0.5, 1, 0, time_limit=limit.steps).end_value == 1
+    assert Objective(0.5, 1, 0, time_limit=limit.steps).false_saving(np.array([-10])) == 0
