@@ -14,6 +14,7 @@ from sb3_subgoals._support.jit import kernel
 from sb3_subgoals.graph.memory import NeighbourMemory
 from sb3_subgoals.guidance.objective import Objective
 from sb3_subgoals.guidance.task_graph import TaskGraph
+from sb3_subgoals.shaping.running_cost import loss_threshold
 from sb3_subgoals.values.expected import ExpectedValues
 
 # A sweep runs from the end of an episode to its start, so few are needed.
@@ -72,7 +73,7 @@ class EpisodeGraphs:
 
     def harmed(self) -> np.ndarray:
         """Which episodes had a step that cost more than usual, or an ending that gained nothing."""
-        costly = self.steps["reward"] < -2 * self._objective.step_cost
+        costly = self.steps["reward"] < loss_threshold(self._objective.step_cost)
         return np.logical_or.reduceat(costly | (self.steps["terminated"] & ~self.paid), self._starts)
 
     @cached_property

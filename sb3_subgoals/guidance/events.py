@@ -121,13 +121,11 @@ class SubgoalEvents:
 
     def describe(self, limit: int = 6) -> list[str]:
         """The commonest kinds, in words."""
-        lines = []
+        lines, tolerance = [], self.actions.tolerance
         for kind in np.argsort(-self.kinds.counts)[:limit]:
             action, before, after, count, uses, _ = (column[kind] for column in self.kinds)
             core = [
-                index
-                for index in self.actions.core(action)
-                if abs(after[index] - before[index]) > self.actions.tolerance[index]
+                index for index in self.actions.core(action) if abs(after[index] - before[index]) > tolerance[index]
             ]
             changes = [
                 f"column {self._columns[index]} from {before[index]:.3g} to {after[index]:.3g}" for index in core

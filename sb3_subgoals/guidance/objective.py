@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sb3_subgoals.shaping.running_cost import loss_threshold
 from sb3_subgoals.shaping.shaper import Shaper
 
 # Without any discount, a route that dawdles would be as good as the shortest.
@@ -35,7 +36,7 @@ class Objective(NamedTuple):
         Those costs would never be paid, and saving them would make a death seem cheap. Other endings keep all of it,
         since it is what makes each step of delay cost a step.
         """
-        return (rewards < -2 * self.step_cost) * self.end_value * self.discount**self.time_limit
+        return (rewards < loss_threshold(self.step_cost)) * self.end_value * self.discount**self.time_limit
 
     def excess(self, rewards: np.ndarray, ends: np.ndarray) -> np.ndarray:
         """What steps pay beyond the running cost, given whether they end the episode, or the chance that they do."""

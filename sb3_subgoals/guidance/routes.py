@@ -99,8 +99,8 @@ class RouteDemonstrations:
     def _add_circles(self, episodes: Episodes, graphs: EpisodeGraphs) -> None:
         slots = episodes.slots[graphs.circling()]
         self.circling.add(len(slots), len(episodes.slots))
-        self._hazard.add(graphs.harmed().sum(), len(episodes.starts))
         if self._experience.has_choices:
+            self._hazard.add(graphs.harmed().sum(), len(episodes.starts))
             slots = slots[self._experience.can_imitate(slots)]
             rows = self._experience.rows(slots[:: len(slots) // CIRCLING_ROWS + 1])
             self.circles.add_one(rows, 1.0)

@@ -24,6 +24,11 @@ def effort(actions: np.ndarray) -> np.ndarray:
     return np.square(actions, dtype=float).reshape(len(actions), -1).sum(axis=1)
 
 
+def loss_threshold(step_cost: float) -> float:
+    """A reward below this is a loss, and not just what a step usually costs."""
+    return -2 * step_cost
+
+
 def fit_running_cost(rewards: np.ndarray, efforts: np.ndarray) -> RunningCost:
     """A line through the medians, which rare rewards do not move."""
     rise, run = np.diff(rewards), np.diff(efforts)

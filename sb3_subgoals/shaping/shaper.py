@@ -18,7 +18,7 @@ from sb3_subgoals.shaping.discovery import Discovery
 from sb3_subgoals.shaping.options import Options
 from sb3_subgoals.shaping.progress import Progress
 from sb3_subgoals.shaping.rewards import TaskRewards
-from sb3_subgoals.shaping.running_cost import effort
+from sb3_subgoals.shaping.running_cost import effort, loss_threshold
 from sb3_subgoals.shaping.time_limit import TimeLimit
 
 # An episode's bonuses add up to at most this share of one typical reward, so finishing the task always pays more.
@@ -131,7 +131,7 @@ class Shaper:
         """Note that one env's game is over, after a step with that ``info``."""
         episode, step, rewards = self.episodes[row], self.history[-1], self.rewards
         # Where nothing pays, ending the running cost is the goal, unless the ending itself costs more than a step.
-        escaped = not rewards.gains and rewards.step_cost > 0 and step.reward[row] >= -2 * rewards.step_cost
+        escaped = not rewards.gains and rewards.step_cost > 0 and step.reward[row] >= loss_threshold(rewards.step_cost)
         reached_goal = bool(step.terminated[row] and (step.reward[row] > 0 or escaped))
         self.time_limit.observe(self.calls - episode.started_at, truncated=not step.terminated[row])
         success = self.options.verdict(episode.task_return, info)
@@ -208,7 +208,7 @@ class Shaper:
         lengths = {
             row: self.calls + 1 - episode.started_at
             for row, episode in enumerate(self.episodes)
-            if terminated[row] and -2 * self.rewards.step_cost <= rewards[row] <= 0
+            if terminated[row] and loss_threshold(self.rewards.step_cost) <= rewards[row] <= 0
         }
         for row, length in lengths.items():
             key = self.episodes[row].key

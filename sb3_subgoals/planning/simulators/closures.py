@@ -50,25 +50,19 @@ class Rebinder:
 
     def _function(self, old: FunctionType) -> FunctionType:
         cells = dict(enumerate(old.__closure__ or ()))
+        defaults, keywords, scope = dict(enumerate(old.__defaults__ or ())), old.__kwdefaults__ or {}, old.__globals__
         # Global helpers are followed within the function's own module, and not into libraries.
-        named = {name: old.__globals__[name] for name in _names(old.__code__) if name in old.__globals__}
-        groups: list[dict[Any, Any]] = [
-            {place: cell.cell_contents for place, cell in cells.items() if _is_filled(cell)},
-            {
-                name: value
-                for name, value in named.items()
-                if getattr(value, "__globals__", old.__globals__) is old.__globals__
-            },
-            dict(enumerate(old.__defaults__ or ())),
-            old.__kwdefaults__ or {},
-        ]
-        changes = contents, names, defaults, keywords = [self._changes(group) for group in groups]
+        named = {name: scope[name] for name in _names(old.__code__) if name in scope}
+        named = {name: value for name, value in named.items() if getattr(value, "__globals__", scope) is scope}
+        contents = {place: cell.cell_contents for place, cell in cells.items() if _is_filled(cell)}
+        changes = [self._changes(references) for references in (contents, named, defaults, keywords)]
         if not any(changes):
             return old
-        closure = tuple(CellType(contents[place]) if place in contents else cell for place, cell in cells.items())
+        new_contents, new_names, new_defaults, new_keywords = changes
+        cells |= {place: CellType(value) for place, value in new_contents.items()}
         return FunctionType(
-            old.__code__, old.__globals__ | names if names else old.__globals__, old.__name__,
-            tuple((groups[2] | defaults).values()), closure, groups[3] | keywords,
+            old.__code__, scope | new_names if new_names else scope, old.__name__,
+            tuple((defaults | new_defaults).values()), tuple(cells.values()), keywords | new_keywords,
         )  # fmt: skip
 
     def _changes(self, references: dict[Any, Any]) -> dict[Any, Any]:
